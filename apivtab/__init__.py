@@ -1,0 +1,1 @@
+"""Query any JSON or XML web API as SQLite tables."""

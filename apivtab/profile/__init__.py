@@ -1,0 +1,1 @@
+"""Files and options become immutable endpoints: their columns, and what they can push down."""

@@ -1,0 +1,165 @@
+"""A profile's connection options: their sources, their text form, and which of them are secret."""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from enum import IntEnum
+
+from apivtab.errors import OptionError
+from apivtab.values.secrets import Secrets, sounds_secret
+
+GivenOptions = Mapping[str, object] | str | None
+
+_ALWAYS_SECRET = frozenset({"user", "customheaders", "oauthclientid", "authroutebody"})
+# Settings whose names only sound secret.
+_NEVER_SECRET = frozenset(
+    {
+        "refdate",
+        "apikeyname",
+        "apikeyin",
+        "authroutetokenpath",
+        "oauthaccesstokenurl",
+        "oauthrefreshtokenurl",
+        "oauthauthorizationurl",
+        "sslclientkey",
+        "pagetokenpath",
+        "pagetokenparam",
+    }
+)
+_NESTING = ("other", "profilesettings")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_PAIR = re.compile(r"""\s*([^=;]+?)\s*=\s*(?:"([^"]*)"\s*|'([^']*)'\s*|([^;]*))(?:;|\Z)""")
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+class Source(IntEnum):
+    """Where an option came from. Later sources win."""
+
+    PROFILE = 1
+    ENVIRONMENT = 2
+    CALLER = 3
+    SQL = 4
+
+
+class Options:
+    """The options of one profile. Names ignore case; an empty value counts as unset."""
+
+    def __init__(
+        self,
+        profile: str,
+        location: str,
+        layers: Mapping[Source, Mapping[str, str]],
+        *,
+        secret_names: Iterable[str] = (),
+        public_names: Iterable[str] = (),
+    ) -> None:
+        self.profile = profile
+        self.location = location
+        self.layers = layers
+        self.secrets = Secrets()
+        self._secret_names = _ALWAYS_SECRET | {name.lower() for name in secret_names}
+        self._public_names = _NEVER_SECRET | {name.lower() for name in public_names}
+        self._values = {name: (value, source) for source in sorted(layers) for name, value in layers[source].items()}
+        for layer in layers.values():
+            for name, value in layer.items():
+                # A user name is never a column or stored, but masking "admin" in every address would hide the cause.
+                if self.is_secret(name) and name != "user":
+                    self.secrets.add(value)
+
+    def get(self, name: str) -> str | None:
+        return self._values.get(name.lower(), (None, None))[0] or None
+
+    def source(self, name: str) -> Source | None:
+        return self._values.get(name.lower(), (None, None))[1]
+
+    def number(self, name: str, default: float) -> float:
+        text = self.get(name)
+        try:
+            value = default if text is None else float(text)
+        except ValueError:
+            value = -1
+        if value < 0 or not math.isfinite(value):
+            raise OptionError(f"option {name} must be a number, 0 or more, not {text!r}.")
+        return value
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        text = self.get(name)
+        value = default if text is None else truth(text)
+        if value is None:
+            raise OptionError(f"option {name} must be true or false, not {text!r}.")
+        return value
+
+    def is_secret(self, name: str) -> bool:
+        name = name.lower()
+        return name not in self._public_names and (name in self._secret_names or sounds_secret(name))
+
+    def __iter__(self) -> Iterator[str]:
+        """The names that have a value, in lower case."""
+        return (name for name, (value, _) in self._values.items() if value)
+
+    def __repr__(self) -> str:
+        return f"<options of {self.profile}: {', '.join(self)}>"
+
+
+def truth(text: str) -> bool | None:
+    return _TRUTH.get(text.strip().lower())
+
+
+def read_options(given: GivenOptions, *, expand: bool = False) -> dict[str, str]:
+    """Lower-case names and text values from a mapping or from `a=1,2;b=x`, with `Other` unfolded."""
+    if given is not None and not isinstance(given, str | Mapping):
+        raise OptionError(f"options must be a mapping or text such as 'a=1;b=2', not {type(given).__name__}.")
+    pairs = _parse(given) if isinstance(given, str) else (given or {}).items()
+    named = {str(name).strip().lower(): _as_text(value) for name, value in pairs}
+    nested: dict[str, str] = {}
+    for holder in _NESTING:
+        if holder in named:
+            nested |= read_options(named.pop(holder))
+    options = nested | named
+    return {name: _expanded(name, value) for name, value in options.items()} if expand else options
+
+
+def environment_prefix(profile: str) -> str:
+    return f"APIVTAB_{re.sub(r'[^A-Z0-9]', '_', profile.upper())}_"
+
+
+def environment_options(profile: str) -> dict[str, str]:
+    prefix = environment_prefix(profile)
+    return read_options(
+        {name[len(prefix) :]: text for name, text in os.environ.items() if name.upper().startswith(prefix)}
+    )
+
+
+def _parse(text: str) -> Iterator[tuple[str, str]]:
+    position = 0
+    while rest := text[position:].lstrip("; \t\r\n"):
+        position = len(text) - len(rest)
+        pair = _PAIR.match(text, position)
+        if pair is None:
+            # The text is not quoted back: it may be half of a secret.
+            raise OptionError(
+                f"options are written name=value;name=value, but the part at character {position + 1} has no '='. "
+                'Put a value that holds ";" in quotes.'
+            )
+        yield pair[1], pair[2] or pair[3] or (pair[4] or "").strip()
+        position = pair.end()
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, list | tuple):
+        return ",".join(map(_as_text, value))
+    if isinstance(value, Mapping):
+        raise OptionError("an option's value must be text, a number or a list, not a mapping.")
+    return "" if value is None else str(value)
+
+
+def _expanded(option: str, value: str) -> str:
+    def variable(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise OptionError(f"option {option} uses ${{{match[1]}}}, but that environment variable is not set.")
+        return os.environ[match[1]]
+
+    return _VARIABLE.sub(variable, value)

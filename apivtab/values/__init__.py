@@ -1,0 +1,1 @@
+"""Types and dates, text that remembers where it came from, and secrets."""

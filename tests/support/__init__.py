@@ -1,0 +1,1 @@
+"""Loopback servers and sample profiles for the tests."""
