@@ -1,6 +1,7 @@
 """Recognising secrets, and keeping them out of any text that is shown or stored."""
 
 import base64
+import contextlib
 import json
 import re
 import threading
@@ -12,6 +13,7 @@ MASK = "***"
 # Masking a shorter value would garble every message and hide nothing.
 _SHORTEST = 4
 _SECRET_NAME = re.compile(r"key(?!word)|token|secret|passw(or)?d|pwd|credential|authorization|cookie", re.IGNORECASE)
+_AFTER_SCHEME = re.compile(r"(?:basic|bearer|token)\s+(\S+)|[\w-]+ (?=\S{12})(\S+)", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(?<=://)([^/@:\s]*:)[^/@\s]+(?=@)")
 
 
@@ -29,11 +31,26 @@ class Secrets:
         self._lock = threading.Lock()
 
     def add(self, value: str) -> None:
+        value = value.strip()
         if len(value) < _SHORTEST or value in self._values:
             return
+        if prefixed := _AFTER_SCHEME.fullmatch(value):
+            self.add(prefixed[1] or prefixed[2])
         with self._lock:
             self._spellings = tuple(sorted({*self._spellings, *_spellings(value)}, key=len, reverse=True))
             self._values.add(value)
+
+    def add_header(self, name: str, value: str) -> None:
+        """Adds a header's value, and the parts of it that a server may quote on their own."""
+        self.add(value)
+        if name.lower() == "cookie":
+            for cookie in value.split(";"):
+                self.add(cookie.partition("=")[2])
+        elif value[:6].lower() == "basic ":
+            with contextlib.suppress(ValueError):
+                user, _, password = base64.b64decode(value[6:]).decode().partition(":")
+                # With no password, or a token one, the user name is an API key.
+                self.add(password if len(password) >= _SHORTEST else user)
 
     def redact(self, text: str) -> str:
         """Masks every secret. Redact first and shorten afterwards, or half a secret survives."""

@@ -1,0 +1,114 @@
+"""Which origins may have the profile's credentials, and what they are sent."""
+
+import re
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+
+from apivtab.errors import OptionError
+from apivtab.http.address import Address
+from apivtab.http.auth.credentials import Credentials
+from apivtab.http.auth.scheme import Scheme
+from apivtab.http.cancel import Cancel
+from apivtab.http.messages import Reply, Request
+from apivtab.http.sender import Sender
+from apivtab.http.settings import Settings
+from apivtab.profile.options import Options
+from apivtab.values.urls import origin_of, pair_name, query_pairs, with_pairs
+
+# Each scheme is the class of its name, in a module that is imported only on use.
+_MODULES = {
+    "Basic": "fixed",
+    "Digest": "digest",
+    "Bearer": "fixed",
+    "ApiKey": "fixed",
+    "OAuth": "oauth",
+    "AwsSigV4": "aws",
+    "Route": "route",
+}
+_NAMES_A_HOST = re.compile(r"host|domain|server|instance|endpoint")
+
+
+class Auth:
+    def __init__(self, options: Options, settings: Settings, sender: Sender) -> None:
+        self._options = options
+        self._settings = settings
+        self.credentials = Credentials(options, settings.allowed_origins)
+        self.scheme = _scheme_class(options)(self.credentials, sender)
+
+    def trusts(self, request: Request, origin: str | None) -> bool:
+        return origin in request.origins or origin in self._settings.allowed_origins or origin in self.credentials.named
+
+    def sign(self, request: Request, cancel: Cancel) -> Request:
+        if self._settings.custom_headers:
+            own = {name.lower() for name, _ in request.headers}
+            request = request.with_headers(*(h for h in self._settings.custom_headers if h[0].lower() not in own))
+        if self._settings.custom_pairs:
+            request = request.with_url(with_pairs(request.url, self._settings.custom_pairs))
+        signed = self.scheme.sign(request, cancel)
+        if self.credentials.uses_login:
+            self.credentials.check_bound(Address.of(request.url).origin)
+        return signed
+
+    def recover(self, sent: Request, reply: Reply, refusals: int) -> bool:
+        return self.scheme.recover(sent, reply, refusals)
+
+    def without_added_pairs(self, request: Request, url: str) -> str:
+        """A redirect's address without the credentials that the server copied into it from the query it was sent."""
+        added = {*map(pair_name, self._settings.custom_pairs), self.scheme.query_name}
+        pairs = query_pairs(url)
+        kept = [pair for pair in pairs if not (pair_name(pair) in added and self._options.secrets.found_in(pair))]
+        return url if kept == pairs else with_pairs(url.partition("?")[0], kept)
+
+    def fields(self, origin: str | None, cancel: Cancel) -> Mapping[str, str]:
+        return _Fields(self.scheme.fields(origin, cancel), self.credentials.named)
+
+    def advice(self, request: Request, reply: Reply) -> str:
+        """What was tried, and what to do about a 401 or 403."""
+        origin = origin_of(reply.url)
+        scheme = type(self.scheme).__name__ if self.scheme.needs else None
+        own = request.secret_headers or self._settings.custom_headers or self._options.secrets.found_in(request.url)
+        if (scheme or own) and not self.trusts(request, origin):
+            return (
+                f"Credentials{f' (AuthScheme={scheme})' if scheme else ''} were withheld, because {origin} is not an "
+                "origin of this profile. If you trust it, add it to AllowedOrigins."
+            )
+        rights = ", and that the account may read this" if reply.status == 403 else ""
+        if scheme:
+            return f"AuthScheme={scheme} was tried. Check {self.scheme.to_check}{rights}."
+        if own:
+            return f"No AuthScheme is set; the profile's own secrets were sent. Check those options{rights}."
+        asked = re.match(r"(basic|digest|bearer)\b", reply.headers.get("www-authenticate", ""), re.IGNORECASE)
+        hint = f" (the server asks for {asked[1].title()})" if asked else ""
+        return f"No AuthScheme is set. If the API needs credentials, set AuthScheme{hint} and its options."
+
+
+class _Fields(Mapping[str, str]):
+    """The fields of a token reply. Reading one that names an origin makes that an origin of the profile."""
+
+    def __init__(self, fields: Mapping[str, str], named: set[str]) -> None:
+        self._fields = fields
+        self._named = named
+
+    def __getitem__(self, name: str) -> str:
+        value = self._fields[name.lower()]
+        bare_host = "://" not in value and _NAMES_A_HOST.search(name.lower())
+        if origin := origin_of(f"https://{value}" if bare_host else value):
+            self._named.add(origin)
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+
+def _scheme_class(options: Options) -> type[Scheme]:
+    given = (options.get("AuthScheme") or "None").strip()
+    if given.lower() == "none":
+        return Scheme
+    for name, module in _MODULES.items():
+        if name.lower() == re.sub(r"[-_ ]", "", given.lower()):
+            scheme: type[Scheme] = getattr(import_module(f"{__package__}.{module}"), name)
+            return scheme
+    raise OptionError(f"option AuthScheme must be one of None, {', '.join(_MODULES)}, not {given!r}.")

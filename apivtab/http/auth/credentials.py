@@ -1,0 +1,102 @@
+"""A profile's secrets: from its options, or else from what `apivtab login` stored for it."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+import msgspec
+
+from apivtab.errors import AuthError, OptionError
+from apivtab.http.auth.store import Store, profile_file
+from apivtab.profile.options import Options, Source, environment_prefix
+
+# Whoever sets one of these can read what is sent, or have it sent somewhere else.
+_ROUTING = ("AllowedOrigins", "Proxy", "ProxyServer", "ProxyPort", "CABundle", "SSLServerCert")
+_LOGIN = "login"
+
+
+class Login(msgspec.Struct):
+    origins: frozenset[str]
+    secrets: dict[str, str]
+
+    def __repr__(self) -> str:
+        return f"<login for {', '.join(sorted(self.origins))}>"
+
+
+class Credentials:
+    def __init__(self, options: Options, allowed_origins: frozenset[str]) -> None:
+        self.options = options
+        self._allowed = allowed_origins
+        # The origins that the token reply named.
+        self.named: set[str] = set()
+        self.uses_login = False
+        self._warned = False
+
+    def get(self, name: str) -> str | None:
+        """A scheme's secret. If it comes from the login, `check_bound` must pass before it is sent anywhere."""
+        value = self.options.get(name)
+        if value is None and self._login and name.lower() in self._login.secrets:
+            self.uses_login = True
+            return self._login.secrets[name.lower()]
+        return value
+
+    def require(self, name: str) -> str:
+        value = self.get(name)
+        if value is None:
+            raise OptionError(
+                f"AuthScheme={self.options.get('AuthScheme')} needs the option {name}. Store it with `apivtab login`, "
+                f"or set {environment_prefix(self.options.profile)}{name.upper()}."
+            )
+        return value
+
+    def for_script(self, name: str, origins: frozenset[str]) -> str | None:
+        if self._login is None or name.lower() not in self._login.secrets:
+            return None
+        objection = self.objection(self._login.origins, origins)
+        if objection is None:
+            return self._login.secrets[name.lower()]
+        if not self._warned:
+            self._warned = True
+            logging.getLogger("apivtab").warning("%s", self.options.secrets.redact(objection))
+        return None
+
+    def check_bound(self, origin: str) -> None:
+        if self.uses_login and self._login:
+            objection = self.objection(self._login.origins, [origin], also=("OAuthSettingsLocation",))
+            if objection:
+                raise AuthError(objection)
+
+    def objection(self, bound: frozenset[str], origins: Iterable[str], also: tuple[str, ...] = ()) -> str | None:
+        """Why a credential that was stored for the `bound` origins may not go to these, if it may not."""
+        stored = f"the stored credentials of {self.options.profile} are not used"
+        for name in (*_ROUTING, *also):
+            if self.options.source(name) is Source.SQL:
+                return f"{stored}, because {name} was given in SQL. Set it in the environment instead."
+        if foreign := set(origins) - bound - self._allowed - self.named:
+            return (
+                f"{stored}: they are for {', '.join(sorted(bound)) or 'no origin'}, not {', '.join(sorted(foreign))}. "
+                "Run `apivtab login` with the same options as this connection."
+            )
+        return None
+
+    def save(self, secrets: Mapping[str, str], origins: frozenset[str]) -> None:
+        """Replaces the profile's login."""
+        with self._store.locked():
+            self._store.put(_LOGIN, Login(origins, {name.lower(): value for name, value in secrets.items()}))
+        vars(self).pop("_login", None)
+
+    def remove(self) -> bool:
+        vars(self).pop("_login", None)
+        return self._store.remove(_LOGIN)
+
+    @cached_property
+    def _store(self) -> Store[Login]:
+        return Store(profile_file(self.options, "login"), Login)
+
+    @cached_property
+    def _login(self) -> Login | None:
+        login = self._store.get(_LOGIN)
+        for name, value in login.secrets.items() if login else ():
+            if name != "user":
+                self.options.secrets.add(value)
+        return login

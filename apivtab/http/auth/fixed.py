@@ -1,0 +1,59 @@
+"""The schemes that send the same credential with each request."""
+
+from apivtab.errors import OptionError
+from apivtab.http.address import basic_credentials
+from apivtab.http.auth.scheme import Scheme
+from apivtab.http.cancel import Cancel
+from apivtab.http.messages import Request
+from apivtab.http.settings import HEADER_NAME
+from apivtab.values.urls import encoded_pair, with_pairs
+
+
+class Basic(Scheme):
+    needs = ("User", "Password")
+    _header: tuple[str, str] | None = None
+
+    def sign(self, request: Request, cancel: Cancel) -> Request:
+        if self._header is None:
+            # Many APIs take a key as one of the two, and nothing as the other.
+            password = self.credentials.get("Password")
+            user = (self.credentials.get("User") or "") if password else self.credentials.require("User")
+            header = ("Authorization", basic_credentials(user, password or ""))
+            self.options.secrets.add_header(*header)
+            self._header = header
+        return request.with_headers(self._header)
+
+
+class Bearer(Scheme):
+    needs = ("Token",)
+
+    def sign(self, request: Request, cancel: Cancel) -> Request:
+        token = self.credentials.require("Token").strip()
+        return request.with_headers(("Authorization", token if token[:7].lower() == "bearer " else f"Bearer {token}"))
+
+
+class ApiKey(Scheme):
+    needs = ("ApiKey",)
+
+    def configure(self) -> None:
+        place = (self.options.get("ApiKeyIn") or "header").strip()
+        if place.lower() not in ("header", "query"):
+            raise OptionError(f"option ApiKeyIn must be header or query, not {place!r}.")
+        self._name = (self.options.get("ApiKeyName") or "").strip()
+        if not self._name:
+            raise OptionError("AuthScheme=ApiKey needs the option ApiKeyName: the header or parameter for the key.")
+        if place.lower() == "query":
+            self.query_name = self._name
+        elif not HEADER_NAME.fullmatch(self._name):
+            raise OptionError("option ApiKeyName must be a header's name alone, such as X-Api-Key.")
+
+    def sign(self, request: Request, cancel: Cancel) -> Request:
+        key = self.credentials.require("ApiKey").strip()
+        if self.query_name:
+            # A next link may carry the key already, or a masked copy of it.
+            return request.with_url(with_pairs(request.url, [encoded_pair(self._name, key)], replace=True))
+        return request.with_headers((self._name, key))
+
+    @property
+    def to_check(self) -> str:
+        return f"ApiKey, and that the API expects it in the {'parameter' if self.query_name else 'header'} {self._name}"

@@ -1,0 +1,134 @@
+"""Getting one address to answer: waiting for a turn, signing, and trying again."""
+
+import itertools
+import logging
+import random
+from collections.abc import Callable
+from typing import Protocol
+
+from apivtab.errors import ApiError, ReplyError
+from apivtab.http.address import Address
+from apivtab.http.cancel import Cancel
+from apivtab.http.faults import PassingFault, quoted, refusal
+from apivtab.http.messages import Reply, Request
+from apivtab.http.pushback import Pushback
+from apivtab.http.settings import Settings
+from apivtab.http.throttle import Throttle, announce
+from apivtab.http.transport import Transport
+from apivtab.profile.options import Options
+
+RetryWhen = Callable[[Reply], bool]
+
+_LONGEST_BACKOFF = 30
+_MOST_THROTTLES = 1024
+_log = logging.getLogger("apivtab")
+
+
+class Signer(Protocol):
+    def sign(self, request: Request, cancel: Cancel) -> Request:
+        """The request with its credentials. Called anew for each try."""
+
+    def recover(self, sent: Request, reply: Reply, refusals: int) -> bool:
+        """After a 401, with `refusals` before it: whether signing again is worth another try."""
+
+
+class Sender:
+    def __init__(self, options: Options, settings: Settings) -> None:
+        self._secrets = options.secrets
+        self._settings = settings
+        self._throttles: dict[str, Throttle] = {}
+        self._tickets = itertools.count()
+        self.transport = Transport(options, settings)
+
+    def send(self, request: Request, signer: Signer | None, cancel: Cancel, retry_when: RetryWhen | None) -> Reply:
+        """The last reply, at any status. With no signer, the origin gets no credential of any kind."""
+        throttle = self._throttle(Address.of(request.url).origin)
+        ticket = next(self._tickets)
+        retries = refusals = 0
+        while True:
+            entered = throttle.enter(ticket, cancel)
+            pushback = None
+            try:
+                # Signed after the wait, which a token or a signature might not outlast.
+                sent = signer.sign(request, cancel) if signer else request
+                reply = self.transport.exchange(sent, request.url, cancel, trusted=signer is not None)
+                pushback = Pushback(reply)
+                self._record(request, reply)
+                if reply.status == 401 and signer and signer.recover(sent, reply, refusals):
+                    refusals += 1
+                    continue
+                if not pushback.passing and not (retry_when and retry_when(reply)):
+                    return reply
+                wait = self._wait(retries, pushback.wait, patient=reply.status != 503 and pushback.throttled)
+                if retries >= self._settings.max_retries or wait > self._settings.max_wait:
+                    if pushback.passing:
+                        return reply
+                    raise ReplyError(f"{refusal(reply, self._secrets)} {self.gave_up(pushback)}", reply.status)
+                reason = f"HTTP {reply.status} from {quoted(request.url, self._secrets)}."
+                # Before the turn is given up, or the next in line would run into the same refusal.
+                if shared := pushback.throttled and pushback.wait is not None:
+                    throttle.pause(wait, announced=True)
+            except PassingFault as fault:
+                self._check_retries(retries, fault.error)
+                wait, reason, shared = self._wait(retries), self._secrets.redact(str(fault.error)), False
+            finally:
+                throttle.leave(entered, pushback)
+            retries += 1
+            announce(wait, f"{reason} Retry {retries} of {self._settings.max_retries} follows.")
+            if not shared:
+                cancel.sleep(wait)
+
+    def insist(self, request: Request, cancel: Cancel) -> Reply:
+        """For a token call, which is made by a request that already holds its turn and so cannot wait for another."""
+        for retries in itertools.count():
+            try:
+                reply = self.transport.exchange(request, request.url, cancel, trusted=True)
+                self._record(request, reply)
+                pushback = Pushback(reply)
+                wait, reason = self._wait(retries, pushback.wait), f"HTTP {reply.status} from the token call."
+                if not pushback.passing or retries >= self._settings.max_retries or wait > self._settings.max_wait:
+                    break
+            except PassingFault as fault:
+                self._check_retries(retries, fault.error)
+                wait, reason = self._wait(retries), self._secrets.redact(str(fault.error))
+            announce(wait, reason)
+            cancel.sleep(wait)
+        return reply
+
+    def gave_up(self, pushback: Pushback | None = None) -> str:
+        """Why a passing failure was not waited out, and what to do."""
+        if pushback and pushback.wait and pushback.wait > self._settings.max_wait:
+            return (
+                f"The server asks for a wait of {pushback.wait:.0f} s, which is more than MaxWaitTime "
+                f"({self._settings.max_wait:g} s). Try again later, or raise that option."
+            )
+        tries = self._settings.max_retries + 1
+        advice = "set RateLimit" if pushback and pushback.throttled else "raise MaxRetries"
+        return f"Gave up after {tries} {'try' if tries == 1 else 'tries'}. Try again later, or {advice}."
+
+    def _check_retries(self, retries: int, error: ApiError) -> None:
+        if retries >= self._settings.max_retries:
+            raise type(error)(f"{error} {self.gave_up()}", error.status)
+
+    def _wait(self, retries: int, asked: float | None = None, *, patient: bool = False) -> float:
+        if asked is not None:
+            return asked
+        # A rate limit takes longer to pass than a dropped connection.
+        backoff = self._settings.retry_wait * (2 if patient else 1) * 2.0 ** min(retries, 30)
+        longest = min(max(_LONGEST_BACKOFF, self._settings.retry_wait), self._settings.max_wait)
+        return min(backoff, longest) * random.uniform(0.5, 1)
+
+    def _throttle(self, origin: str) -> Throttle:
+        if throttle := self._throttles.get(origin):
+            return throttle
+        if len(self._throttles) >= _MOST_THROTTLES:
+            # A join can supply any number of addresses.
+            self._throttles = {}
+        return self._throttles.setdefault(origin, Throttle(origin, self._settings))
+
+    def _record(self, request: Request, reply: Reply) -> None:
+        if _log.isEnabledFor(logging.INFO):
+            url = quoted(request.url, self._secrets)
+            _log.info(
+                "%s %s -> %d, %d bytes, %.3f s", request.method, url, reply.status, len(reply.body), reply.seconds
+            )

@@ -1,0 +1,136 @@
+"""The connection options that shape requests, read and checked once."""
+
+import math
+import re
+from pathlib import Path
+from urllib.parse import unquote_plus
+
+import msgspec
+
+from apivtab.errors import OptionError
+from apivtab.http.messages import Pairs
+from apivtab.profile.options import Options, Source
+from apivtab.values.secrets import sounds_secret
+from apivtab.values.urls import origin_of, pair_name
+
+HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+
+_DEFAULT_CONCURRENCY = 16
+_NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
+_RATE = re.compile(rf"{_NUMBER}(?:\s*(?:/|per)\s*{_NUMBER}?\s*(s|sec|second|m|min|minute|h|hr|hour|d|day)s?)?")
+_SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmg])i?)?b?")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+# Masking "application/json" in every message would hide causes and protect nothing.
+_PLAIN_HEADERS = frozenset({"accept", "accept-encoding", "accept-language", "content-type", "user-agent"})
+
+
+class Rate(msgspec.Struct, frozen=True):
+    count: float
+    seconds: float
+
+    @property
+    def interval(self) -> float:
+        return self.seconds / self.count
+
+
+class Settings:
+    def __init__(self, options: Options) -> None:
+        self.timeout = options.number("Timeout", 60)
+        self.max_retries = int(options.number("MaxRetries", 5))
+        self.retry_wait = options.number("RetryWaitTime", 0.25)
+        self.max_wait = options.number("MaxWaitTime", 3600)
+        self.cache_ttl = options.number("CacheTTL", 0)
+        self.max_concurrency = _concurrency(options)
+        self.rate = _rate(options)
+        self.max_response_size = _size(options.get("MaxResponseSize") or "256 MB")
+        self.allowed_origins = _allowed_origins(options)
+        self.custom_headers = _custom_headers(options)
+        self.custom_pairs = _custom_pairs(options)
+
+
+def named_file(options: Options, name: str) -> Path | None:
+    """The file that an option names. A profile's own options may name only files in its folder."""
+    text = options.get(name)
+    if text is None:
+        return None
+    if options.source(name) is not Source.PROFILE:
+        return Path(text).expanduser().absolute()
+    folder = Path(options.location).resolve()
+    folder = folder if folder.is_dir() else folder.parent if folder.suffix.lower() == ".rsd" else folder
+    file = (folder / text).resolve()
+    if not file.is_relative_to(folder):
+        raise OptionError(f"profile.toml's {name} is outside the profile's folder. Give it as an option instead.")
+    return file
+
+
+def _profile_and_operator(options: Options, name: str) -> tuple[str | None, str | None]:
+    """The profile's own value, and the one given over it."""
+    own = options.layers.get(Source.PROFILE, {}).get(name.lower())
+    return own or None, None if options.source(name) is Source.PROFILE else options.get(name)
+
+
+def _concurrency(options: Options) -> int:
+    def count(text: str) -> int:
+        if not re.fullmatch(r"0*[1-9][0-9]{0,5}", text.strip()):
+            raise OptionError(f"option MaxConcurrency must be a whole number, 1 or more, not {text!r}.")
+        return int(text)
+
+    own, given = _profile_and_operator(options, "MaxConcurrency")
+    if given:
+        return count(given)
+    return min(count(own), _DEFAULT_CONCURRENCY) if own else _DEFAULT_CONCURRENCY
+
+
+def _rate(options: Options) -> Rate | None:
+    text = options.get("RateLimit")
+    if text is None:
+        return None
+    match = _RATE.fullmatch(text.strip().lower())
+    rate = Rate(float(match[1]), float(match[2] or 1) * _SECONDS[(match[3] or "s")[0]]) if match else None
+    if rate is None or not 0 < rate.count < math.inf or not 0 < rate.seconds < math.inf:
+        raise OptionError(f"option RateLimit must look like 10/s, 100/min or 5000/h, not {text!r}.")
+    return rate
+
+
+def _size(text: str) -> int:
+    match = _SIZE.fullmatch(text.strip().lower())
+    size = float(match[1]) * _BYTES[match[2]] if match else 0
+    if not 1 <= size < math.inf:
+        raise OptionError(f"option MaxResponseSize must be a number of bytes or a size such as 500 MB, not {text!r}.")
+    return int(size)
+
+
+def _allowed_origins(options: Options) -> frozenset[str]:
+    origins = set()
+    for address in (options.get("AllowedOrigins") or "").replace(",", " ").replace(";", " ").split():
+        origin = None if "*" in address else origin_of(address if "://" in address else f"https://{address}")
+        if origin is None:
+            raise OptionError(f"option AllowedOrigins lists origins such as https://api.example.com, not {address!r}.")
+        origins.add(origin)
+    return frozenset(origins)
+
+
+def _custom_headers(options: Options) -> Pairs:
+    headers = []
+    for number, line in enumerate(re.split(r"\r\n|[\r\n]", options.get("CustomHeaders") or ""), 1):
+        if not line.strip():
+            continue
+        name, colon, value = (part.strip() for part in line.partition(":"))
+        if not colon or not HEADER_NAME.fullmatch(name):
+            raise OptionError(f"option CustomHeaders takes one 'Name: value' on each line, but line {number} is not.")
+        if name.lower() not in _PLAIN_HEADERS:
+            options.secrets.add_header(name, value)
+        headers.append((name, value))
+    return tuple(headers)
+
+
+def _custom_pairs(options: Options) -> list[str]:
+    text = (options.get("CustomUrlParams") or "").strip().lstrip("?").replace("#", "%23")
+    pairs = [pair.strip() for pair in text.split("&") if pair.strip()]
+    for pair in pairs:
+        if sounds_secret(pair_name(pair)) or options.is_secret(pair_name(pair)):
+            value = pair.partition("=")[2]
+            options.secrets.add(value)
+            options.secrets.add(unquote_plus(value))
+    return pairs
