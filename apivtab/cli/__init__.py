@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from apivtab.cli import terminal
-from apivtab.errors import Error
 
 # Name: (module, summary). The summaries stand here so that `apivtab --help` imports no command.
 COMMANDS = {
@@ -69,26 +68,12 @@ class _Commands(click.Group):
             _drop_unwritten_output()
             ctx.exit(_PIPE_CLOSED)
         except Exception as error:
-            terminal.note("\n".join([f"Error: {describe_failure(error)}", *getattr(error, "__notes__", ())]))
+            terminal.report(error)
             try:
                 sys.stdout.flush()
             except OSError:
                 _drop_unwritten_output()
             ctx.exit(1)
-
-
-def describe_failure(error: BaseException) -> str:
-    if isinstance(error, Error):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-    if isinstance(error, MemoryError):
-        return "out of memory."
-    import traceback
-
-    # Its text is left out, since nothing has checked that for secrets.
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"unexpected {type(error).__name__} at {place.filename}:{place.lineno}. This is a fault in apivtab."
 
 
 def _drop_unwritten_output() -> None:

@@ -6,8 +6,11 @@ import re
 import shutil
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from typing import TextIO
+
+from apivtab.errors import Error
 
 # DEL, C1, the line separators and the marks that reorder text: controls that JSON need not escape.
 HIGH_CONTROLS = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069"
@@ -35,6 +38,11 @@ def say(text: str = "") -> None:
 def note(text: str) -> None:
     """Prints a line that is no part of the result, on stderr. Any thread may call this."""
     _print(text, sys.stderr)
+
+
+def report(error: BaseException) -> None:
+    """Prints a failure, with no traceback."""
+    note("\n".join([f"Error: {_cause(error)}", *getattr(error, "__notes__", ())]))
 
 
 def show_status(text: str) -> None:
@@ -72,6 +80,18 @@ def showing_warnings() -> Iterator[None]:
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         note(record.getMessage())
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, Error):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError):
+        return "out of memory."
+    # Its text is left out, since nothing has checked that for secrets.
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"unexpected {type(error).__name__} at {place.filename}:{place.lineno}. This is a fault in apivtab."
 
 
 def _print(text: str, stream: TextIO) -> None:
