@@ -1,0 +1,66 @@
+"""Failures that a server reports in the body of a reply, and its words for them."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from apivtab.documents.columns import json_text
+
+MESSAGE_LIMIT = 20_000
+
+_ERRORS = ("error", "errors")
+_FLAGS = ("ok", "success")
+VERDICTS = (*_ERRORS, *_FLAGS)
+# The keys that hold a message, best first, in lower case without separators.
+_WORDS: tuple[str, ...] = ("errordescription", "errormessage", "errormessages", "errormsg", "message", "messages")
+_WORDS += ("msg", "faultstring", "detail", "details", "description", "info", "reason", "title", "text")
+_CODES = ("code", "errorcode", "faultcode", "type")
+
+
+def reported_failure(members: dict[str, Any], exempt: Collection[str] = ()) -> str | None:
+    """The server's message if these members report a failure. Keys in `exempt`, in lower case, are data."""
+    for key, value in members.items():
+        name = key.lower()
+        if name not in VERDICTS or name in exempt:
+            continue
+        text = value.strip().lower() if isinstance(value, str) else value
+        if name in _ERRORS and text and text not in ("false", "0", "null"):
+            return one_line(message_in(members) or json_text({key: value}) or "")
+        if name in _FLAGS and (text is False or text == "false"):
+            return one_line(message_in(members) or f"{key} is false")
+    return None
+
+
+def is_only_a_report(members: dict[str, Any]) -> bool:
+    return all(_plain(key) in (*VERDICTS, *_WORDS, *_CODES, "status") for key in members)
+
+
+def message_in(node: Any, depth: int = 0) -> str:
+    """The words for people in a decoded error reply; empty if there are none to tell from the rest."""
+    if isinstance(node, str):
+        return node.strip()
+    if isinstance(node, list) and depth < 8:
+        return "; ".join(dict.fromkeys(filter(None, (_words_or_all(item, depth) for item in node[:50]))))
+    if not isinstance(node, dict) or depth >= 8:
+        return ""
+    members = {_plain(key): value for key, value in node.items()}
+    parts = [_words_or_all(members[key], depth) for key in (*_ERRORS, "fault") if key in members]
+    parts += [message_in(members[key], depth + 1) for key in _WORDS if key in members]
+    words = ": ".join(dict.fromkeys(filter(None, parts)))
+    code = next((json_text(members[key]) for key in _CODES if type(members.get(key)) in (str, int)), None)
+    return f"{words} ({code})" if words and code and code not in words else words
+
+
+def one_line(text: str) -> str:
+    """With no line breaks or control characters. It is long enough for a caller to redact before it shortens."""
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()[:MESSAGE_LIMIT]
+
+
+def _words_or_all(node: Any, depth: int) -> str:
+    if not node or node is True:
+        return ""
+    return message_in(node, depth + 1) or json_text(node) or ""
+
+
+def _plain(key: str) -> str:
+    return re.sub(r"[-_@ ]", "", key).lower()

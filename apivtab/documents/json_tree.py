@@ -1,0 +1,235 @@
+"""Walking decoded JSON. This route reads any reply; `json_structs` is a faster way to the same values."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from apivtab.documents.columns import json_text
+from apivtab.documents.layout import Layout
+from apivtab.documents.paths import EACH, Pick, Query, Step, Steps, Where
+from apivtab.documents.places import Place, Reached
+
+ABSENT: Any = msgspec.UNSET
+
+
+def spellings(keys: Iterable[str], name: str) -> list[str]:
+    """The keys that a step reads, best first: its own spelling, then others that differ only in case."""
+    folded = name.casefold()
+    return sorted((key for key in keys if key.casefold() == folded), key=lambda key: (key != name, key))
+
+
+def member(node: dict[str, Any], name: str) -> Any:
+    if name in node:
+        return node[name]
+    return next((node[key] for key in spellings(node, name)), ABSENT)
+
+
+def first_element(node: Any) -> Any:
+    while type(node) is list:
+        node = node[0] if node else None
+    return node
+
+
+class Values:
+    """Reads paths from many nodes at once, and shares the work on steps that they have in common."""
+
+    def __init__(self, nodes: list[Any]) -> None:
+        self._nodes = nodes
+        self._below: dict[Step, Values] = {}
+        self._objects: list[dict[str, Any]] | None = None
+        self._keys: dict[str, list[str]] | None = None
+
+    def at(self, steps: Steps, every: bool = False) -> list[Any]:
+        """One value for each node. `*` gives an array of all that it matches, as any search does under `every`."""
+        if not steps:
+            return self._nodes
+        step = steps[0]
+        if step.kind in ("key", "self") and all(type(pick) is int for pick in step.picks):
+            if step not in self._below:
+                nodes = self._members(step.name) if step.kind == "key" else self._nodes
+                for index in step.picks:
+                    nodes = [_element(node, index) for node in nodes]
+                self._below[step] = Values(nodes)
+            return self._below[step].at(steps[1:], every)
+        matches = [_search(node, steps) for node in self._nodes]
+        if every or any(step.kind == "star" or EACH in step.picks for step in steps):
+            return [found or None for found in matches]
+        return [found[0] if found else None for found in matches]
+
+    def _members(self, name: str) -> list[Any]:
+        if self._objects is None:
+            nodes = [node if type(node) is dict else first_element(node) for node in self._nodes]
+            self._objects = [node if type(node) is dict else {} for node in nodes]
+        objects = self._objects
+        try:
+            return [node[name] for node in objects]
+        except KeyError:
+            pass
+        if self._keys is None:
+            self._keys = {}
+            for key in set().union(*objects):
+                self._keys.setdefault(key.casefold(), []).append(key)
+        keys = spellings(self._keys.get(name.casefold(), ()), name) or [name]
+        if len(keys) == 1:
+            return [node.get(keys[0]) for node in objects]
+        return [next((node[key] for key in keys if key in node), None) for node in objects]
+
+
+def fact(node: Any) -> object:
+    """A node as a paging strategy wants it."""
+    if type(node) is msgspec.Raw:
+        text = bytes(node).decode()
+        return float(text) if repr(float(text)) == text else text
+    if type(node) in (list, dict):
+        return json_text(node) if node else ""
+    return node
+
+
+class JsonTree:
+    """The steps of a row path."""
+
+    def __init__(self, layout: Layout | None = None) -> None:
+        reads = layout.reads if layout else {"itself"}
+        self._wants_objects = reads == {"keys"}
+
+    def step(self, place: Place, step: Step, last: bool) -> Reached:
+        node = place.node
+        if step.kind == "star":
+            return self._star(place, step, last)
+        if type(node) is list and step.kind == "key":  # An array in an array adds no step either.
+            reached = [self.step(inner, step, last) for inner in _elements(place, place.before)]
+            return Reached([p for one in reached for p in one.places], not node or any(one.found for one in reached))
+        if step.kind == "deep":
+            named = list(_descendants(place, step.name, place))
+        elif type(node) is dict and (value := member(node, step.name)) is not ABSENT:
+            named = [Place(value, step.name if step.name in node else spellings(node, step.name)[0], place, place)]
+        else:
+            named = []
+        if not named:
+            return Reached([], node is None or node == {} or node == [])
+        result = Reached([], found=False)
+        for one in named:
+            chosen = self._picked([one], step.picks, place, result)
+            if step.picks and type(step.picks[-1]) is not int:
+                result.places += chosen
+                result.found = result.found or one.node is None or type(one.node) in (list, dict)
+            else:
+                self._spread(chosen, place, last, result)
+        return result
+
+    def _spread(self, chosen: list[Place], before: Place, last: bool, result: Reached) -> None:
+        result.found = result.found or not chosen
+        for one in chosen:
+            if type(one.node) is list:
+                result.places += self._rows(_elements(one, before)) if last else _elements(one, before)
+            elif last and self._wants_objects and one.node is not None and type(one.node) is not dict:
+                continue  # {"data": "try later"} is not a row.
+            elif one.node is not None and one.node != {}:
+                result.places.append(one)
+            result.found = True
+
+    def _star(self, place: Place, step: Step, last: bool) -> Reached:
+        if place.listed:
+            places = [Place(place.node, place.key, place.parent, place)]
+        elif type(place.node) in (list, dict):
+            places = _children(place, place)
+        else:
+            return Reached([], place.node is None)
+        result = Reached([])
+        if step.picks and type(step.picks[0]) is not int:
+            result.unfiltered = places
+            places = _select(places, step.picks[0])
+            result.places = self._picked(places, step.picks[1:], place, result)
+        else:
+            result.places = self._picked(places, step.picks, place, result)
+        if last:
+            result.places = self._rows(result.places)
+        return result
+
+    def _rows(self, places: list[Place]) -> list[Place]:
+        """Columns that read keys would see only the first element of a row that is an array: take them all."""
+        if not self._wants_objects or not any(type(place.node) is list for place in places):
+            return places
+        return [
+            row
+            for place in places
+            for row in (self._rows(_elements(place, place.before)) if type(place.node) is list else [place])
+        ]
+
+    def _picked(self, places: list[Place], picks: tuple[Pick, ...], before: Place, result: Reached) -> list[Place]:
+        for pick in picks:
+            if type(pick) is int:
+                places = [Place(_element(p.node, pick), p.key, p.parent, before) for p in places]
+                places = [place for place in places if place.node is not None]
+                continue
+            groups = [_candidates(place, pick, before) for place in places]
+            if pick != EACH and result.unfiltered is None:
+                result.unfiltered = [place for group in groups for place in group]
+            places = [place for group in groups for place in _select(group, pick)]
+        return places
+
+
+def _elements(array: Place, before: Place | None) -> list[Place]:
+    key, parent = array.key, array.parent
+    return [Place(node, key, parent, before, True) for node in array.node]
+
+
+def _children(place: Place, before: Place) -> list[Place]:
+    pairs = place.node.items() if type(place.node) is dict else enumerate(place.node)
+    return [Place(node, key, place, before) for key, node in pairs]
+
+
+def _descendants(place: Place, name: str, before: Place) -> Iterator[Place]:
+    if type(place.node) is list:
+        for element in _elements(place, before):
+            yield from _descendants(element, name, before)
+    elif type(place.node) is dict:
+        children, best = _children(place, before), spellings(place.node, name)[:1]
+        yield from (child for child in children if child.key in best)
+        for child in children:
+            yield from _descendants(child, name, before)
+
+
+def _candidates(place: Place, pick: Pick, before: Place) -> list[Place]:
+    if type(place.node) is list:
+        return _elements(place, before)
+    if type(place.node) is not dict:
+        return []
+    return [place] if isinstance(pick, Where) else _children(place, before)
+
+
+def _select(places: list[Place], pick: Pick) -> list[Place]:
+    nodes = [place.node for place in places]
+    if isinstance(pick, Where):
+        values = Values(nodes).at(pick.path.steps)
+        return [place for place, value in zip(places, values, strict=True) if json_text(value) == pick.text]
+    if isinstance(pick, Query):
+        from apivtab.documents.jsonpath import compile_query
+
+        return [places[position] for position in compile_query(pick.text)(nodes)]
+    return places
+
+
+def _element(node: Any, index: Any) -> Any:
+    """Servers that come from XML write a list of one without its brackets."""
+    if type(node) is list:
+        return node[index] if -len(node) <= index < len(node) else None
+    return node if index in (0, -1) else None
+
+
+def _search(node: Any, steps: Steps) -> list[Any]:
+    """All that a column's path matches."""
+    nodes = [node]
+    for step in steps:
+        places = [Place(node) for node in nodes]
+        if step.kind == "name":
+            return []
+        if step.kind == "key":
+            places = [Place(value) for value in Values(nodes).at((Step("key", step.name),)) if value is not None]
+        elif step.kind == "deep":
+            places = [found for place in places for found in _descendants(place, step.name, place)]
+        elif step.kind == "star":
+            places = [child for p in places if type(p.node) in (list, dict) for child in _children(p, p)]
+        nodes = [place.node for place in JsonTree()._picked(places, step.picks, Place(None), Reached([]))]
+    return nodes

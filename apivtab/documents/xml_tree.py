@@ -1,0 +1,241 @@
+"""Walking parsed XML. Names match without their namespaces: in their own spelling first, then in any case."""
+
+from functools import cached_property, lru_cache
+from typing import Any
+
+from lxml import etree
+
+from apivtab.documents.base import TooDeep, Unreadable, encoding_of
+from apivtab.documents.paths import EACH, Pick, Query, Step, Steps, Where
+from apivtab.documents.places import Place, Reached
+
+Element = Any
+_NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
+
+
+def parse(body: bytes, charset: str | None) -> Element:
+    """Never reads a DTD or an entity from outside the reply."""
+    declares_encoding = b"encoding" in body[:100].partition(b"?>")[0] and body.lstrip().startswith(b"<?xml")
+    encoding = encoding_of(body, None if declares_encoding else charset)
+    if encoding != "utf-8":
+        body = body.decode(encoding).encode()
+    parser = etree.XMLParser(
+        encoding=None if encoding == "utf-8" else "utf-8",
+        resolve_entities="internal",
+        no_network=True,
+        remove_comments=True,
+        remove_pis=True,
+        collect_ids=False,
+        # Allows texts over 10 MB. Before 2.11 it would also switch off the guard against entity bombs.
+        huge_tree=etree.LIBXML_VERSION >= (2, 11),  # type: ignore[attr-defined]
+    )
+    try:
+        return etree.fromstring(body.lstrip(), parser)
+    except etree.XMLSyntaxError as fault:
+        why = str(fault.msg)
+    if "depth" in why and "entity" not in why:
+        raise TooDeep
+    raise Unreadable(f"it is cut short ({why})" if "Premature end" in why else why)
+
+
+def local_name(tag: str) -> str:
+    return tag.rpartition("}")[2]
+
+
+def markup(element: Element) -> str:
+    return etree.tostring(element, encoding="unicode", with_tail=False)
+
+
+def text_of(node: Element | str | None) -> str | None:
+    if node is None or isinstance(node, str):
+        return node
+    if len(node):
+        return markup(node)
+    return node.text or (None if node.get(_NIL) in ("true", "1") else "")
+
+
+def outline(element: Element, depth: int, size: int | None = None) -> Any:
+    """The element in the form of JSON, with repeated children as an array of at most `size`."""
+    if not depth or not (len(element) or element.attrib):
+        return element.text or ""
+    groups: dict[str, list[Element]] = {}
+    for child in element:
+        groups.setdefault(child.tag, []).append(child)
+    members: dict[str, Any] = {local_name(name): value for name, value in element.items()}
+    for tag, children in groups.items():
+        nodes = [outline(child, depth - 1, size) for child in children[:size]]
+        members[local_name(tag)] = nodes if len(nodes) > 1 else nodes[0]
+    if element.text and not element.text.isspace():
+        members.setdefault("text", element.text)
+    return members
+
+
+class XmlTree:
+    """One parsed reply. The tree itself is the node above the root element."""
+
+    def __init__(self, root: Element) -> None:
+        self.root = root
+
+    def step(self, place: Place, step: Step, last: bool) -> Reached:
+        candidates = self._matches(place.node, step)
+        elements = self._picked(candidates, step.picks)
+        if step.kind == "deep":
+            places = [self._place_below(place, element) for element in elements]
+            for one in places:
+                one.before = place
+        else:
+            names = {tag: local_name(tag) for tag in {element.tag for element in elements}}
+            places = [Place(element, names[element.tag], place, place) for element in elements]
+        filtered = any(isinstance(pick, Where | Query) for pick in step.picks)
+        # XML has no way to show an empty list, so only the root can be missing.
+        found = place.node is not self or bool(candidates) or step.kind == "deep"
+        return Reached(places, found, [Place(element) for element in candidates] if filtered else None)
+
+    def texts(self, nodes: list[Any], steps: Steps, aggregate: bool = False) -> list[str | None]:
+        """The text at `steps` from each node."""
+        if nodes and all(node is nodes[0] for node in nodes[1:2] + nodes[-1:]) and len(set(nodes)) == 1 < len(nodes):
+            return self.texts(nodes[:1], steps, aggregate) * len(nodes)
+        if aggregate or any(node is self for node in nodes) or not all(step.plain for step in steps):
+            return [self._searched(node, steps, aggregate) for node in nodes]
+        for number, step in enumerate(steps, 1):
+            nodes = self._first_children(nodes, step.name, number == len(steps))
+        return list(map(text_of, nodes))
+
+    def dense_texts(self, parent: Element, tag: str, count: int, steps: Steps) -> list[Any] | None:
+        """`texts` for all `count` children of `parent` with this tag, in one XPath; None unless each has some text."""
+        if not steps or not all(step.plain for step in steps) or any(step.name[:1] == "@" for step in steps[:-1]):
+            return None
+        tags, node = [tag], parent.find(tag)
+        for step in steps:
+            if step.name.startswith("@"):
+                if ":" in step.name or step.name[1:] not in node.keys():  # noqa: SIM118
+                    return None
+                tags.append(step.name)
+                continue
+            best = next(self._tags_for(node, step.name), None)
+            node = next(node.iterchildren(best), None) if best else None
+            if node is None:
+                return None
+            tags.append(node.tag)
+        # At most one text comes from each row, unless an element comes with it.
+        texts = _xpath(tuple(tags))(parent)
+        return texts if len(texts) == count and set(map(type, texts)) == {str} else None
+
+    @cached_property
+    def _tags(self) -> dict[str, list[str]]:
+        tags: dict[str, list[str]] = {}
+        for tag in sorted({element.tag for element in self.root.iter()}):
+            tags.setdefault(local_name(tag).casefold(), []).append(tag)
+        return tags
+
+    def _tags_for(self, parent: Element, name: str) -> Any:
+        """The tags that a name can mean, best first. In a feed, `link` is not `atom:link` while there is a choice."""
+        prefix, _, local = name.rpartition(":")
+        namespace = parent.nsmap.get(prefix) if prefix else parent.tag[1:].rpartition("}")[0]
+        own = f"{{{namespace}}}{local}" if namespace else local
+        if _is_name(local) and next(self.root.iter(own), None) is not None:
+            yield own
+        if (
+            prefix
+            and namespace
+            and any(tag.startswith(f"{{{namespace}}}") for tag in self._tags.get(local.casefold(), ()))
+        ):
+            yield from (
+                tag for tag in self._tags[local.casefold()] if tag != own and tag.startswith(f"{{{namespace}}}")
+            )
+            return
+        others = [tag for tag in self._tags.get(local.casefold(), ()) if tag != own]
+        yield from sorted(others, key=lambda tag: local_name(tag) != local)
+
+    def _first_children(self, parents: list[Any], name: str, last: bool) -> list[Any]:
+        nodes: list[Any] = [None] * len(parents)
+        missing = [number for number, parent in enumerate(parents) if parent is not None]
+        for tag in self._tags_for(parents[missing[0]], name) if missing and not name.startswith("@") else ():
+            for number in missing:
+                nodes[number] = next(parents[number].iterchildren(tag), None)
+            if not (missing := [number for number in missing if nodes[number] is None]):
+                break
+        for number in missing if last else ():
+            nodes[number] = _attribute(parents[number], name)
+        return nodes
+
+    def _matches(self, node: Any, step: Step) -> list[Element]:
+        if step.kind == "self":
+            return [node]
+        if step.kind == "star":
+            return [self.root] if node is self else list(node)
+        if step.kind == "name" or step.name.startswith("@"):
+            return []
+        if node is self and step.kind == "key":
+            return (
+                [self.root] if local_name(self.root.tag).casefold() == step.name.rpartition(":")[2].casefold() else []
+            )
+        parent = self.root if node is self else node
+        search = parent.iterchildren if step.kind == "key" else parent.iter if node is self else parent.iterdescendants
+        return next(filter(None, (list(search(tag)) for tag in self._tags_for(parent, step.name))), [])
+
+    def _picked(self, elements: list[Element], picks: tuple[Pick, ...]) -> list[Element]:
+        for pick in picks:
+            if isinstance(pick, int):
+                elements = elements[pick:][:1] if pick >= -len(elements) else []
+            elif isinstance(pick, Where):
+                texts = self.texts(elements, pick.path.steps)
+                elements = [element for element, text in zip(elements, texts, strict=True) if text == pick.text]
+            elif isinstance(pick, Query):
+                from apivtab.documents.jsonpath import compile_query
+
+                positions = compile_query(pick.text)([outline(element, 10) for element in elements])
+                elements = [elements[position] for position in positions]
+        return elements
+
+    def _searched(self, node: Any, steps: Steps, aggregate: bool) -> str | None:
+        nodes = [] if node is None else [node]
+        for number, step in enumerate(steps, 1):
+            parents = nodes
+            nodes = [found for parent in parents for found in self._picked(self._matches(parent, step), step.picks)]
+            if not nodes and step.plain and number == len(steps):
+                return next((_attribute(parent, step.name) for parent in parents if parent is not self), None)
+            if step.plain and not (aggregate and number == len(steps)):
+                nodes = [found for parent in parents for found in self._matches(parent, step)[:1]]
+        nodes = [self.root if node is self else node for node in nodes]
+        if nodes and (aggregate or (len(nodes) > 1 and any(s.kind == "star" or EACH in s.picks for s in steps))):
+            return "".join(map(markup, nodes))
+        return text_of(nodes[0]) if nodes else None
+
+    def _place_below(self, top: Place, element: Element) -> Place:
+        parent = element.getparent()
+        above = top if parent is None or parent is top.node else self._place_below(top, parent)
+        return Place(element, local_name(element.tag), above)
+
+
+def _attribute(element: Element, name: str) -> str | None:
+    prefix, _, local = name.removeprefix("@").rpartition(":")
+    attributes: dict[str, str] = dict(element.items())
+    if not attributes:
+        return None
+    own = f"{{{element.nsmap.get(prefix)}}}{local}" if prefix else local
+    if own in attributes:
+        return attributes[own]
+    keys = [key for key in attributes if local_name(key).casefold() == local.casefold()]
+    return attributes[min(keys, key=lambda key: local_name(key) != local)] if keys else None
+
+
+@lru_cache(maxsize=4096)
+def _is_name(name: str) -> bool:
+    try:
+        return bool(etree.QName(name)) and "{" not in name
+    except ValueError:
+        return False
+
+
+@lru_cache(maxsize=4096)
+def _xpath(tags: tuple[str, ...]) -> Any:
+    """From the rows' parent to the content of the first match in each row. The tags all come from a parsed reply."""
+    namespaces, steps = {}, []
+    for number, tag in enumerate(tags):
+        namespace, _, name = tag[1:].rpartition("}") if tag.startswith("{") else ("", "", tag)
+        if namespace:
+            namespaces[f"n{number}"] = namespace
+        steps.append((f"n{number}:" if namespace else "") + name + ("[1]" if number and name[0] != "@" else ""))
+    content = "" if tags[-1].startswith("@") else "/node()"
+    return etree.XPath("/".join(steps) + content, namespaces=namespaces, smart_strings=False, regexp=False)
