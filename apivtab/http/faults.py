@@ -3,6 +3,7 @@
 from http import HTTPStatus
 from types import TracebackType
 
+from apivtab.documents import server_message
 from apivtab.errors import ApiError, Error
 from apivtab.http.messages import Reply
 from apivtab.values.secrets import Secrets
@@ -44,9 +45,7 @@ def quoted(text: str, secrets: Secrets) -> str:
 
 def refusal(reply: Reply, secrets: Secrets) -> str:
     """`HTTP 400 Bad Request from ADDRESS: the server's own message.`"""
-    from apivtab.documents import server_message
-
     status = f"HTTP {reply.status} {_PHRASES.get(reply.status, '')}".rstrip()
-    said = quoted(server_message(reply.body) or "", secrets)
+    said = quoted(server_message(reply.body), secrets)
     text = f"{status} from {quoted(reply.url, secrets)}" + (f": {said}" if said else "")
     return text if text.endswith((".", "!", "?")) else f"{text}."

@@ -78,11 +78,16 @@ class Sender:
             if not shared:
                 cancel.sleep(wait)
 
-    def insist(self, request: Request, cancel: Cancel) -> Reply:
-        """For a token call, which is made by a request that already holds its turn and so cannot wait for another."""
+    def insist(self, request: Request, cancel: Cancel, *, at_api: bool, finish: bool) -> Reply:
+        """A token call. The requests that need it hold the turns, so it waits for none.
+
+        With `finish`, a try that has begun runs to its end even if it is cancelled.
+        """
+        sent = self._settings.customised(request) if at_api else request
         for retries in itertools.count():
             try:
-                reply = self.transport.exchange(request, request.url, cancel, trusted=True)
+                cancel.check()
+                reply = self.transport.exchange(sent, request.url, Cancel() if finish else cancel, trusted=True)
                 self._record(request, reply)
                 pushback = Pushback(reply)
                 wait, reason = self._wait(retries, pushback.wait), f"HTTP {reply.status} from the token call."

@@ -8,10 +8,10 @@ from urllib.parse import unquote_plus
 import msgspec
 
 from apivtab.errors import OptionError
-from apivtab.http.messages import Pairs
+from apivtab.http.messages import Pairs, Request
 from apivtab.profile.options import Options, Source
 from apivtab.values.secrets import sounds_secret
-from apivtab.values.urls import origin_of, pair_name
+from apivtab.values.urls import origin_of, pair_name, with_pairs
 
 HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 
@@ -47,6 +47,12 @@ class Settings:
         self.allowed_origins = _allowed_origins(options)
         self.custom_headers = _custom_headers(options)
         self.custom_pairs = _custom_pairs(options)
+
+    def customised(self, request: Request) -> Request:
+        """With CustomHeaders and CustomUrlParams, except for the names that the request has already."""
+        if self.custom_headers:
+            request = request.with_headers(*(each for each in self.custom_headers if request.header(each[0]) is None))
+        return request.with_url(with_pairs(request.url, self.custom_pairs)) if self.custom_pairs else request
 
 
 def named_file(options: Options, name: str) -> Path | None:

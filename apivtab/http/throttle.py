@@ -17,7 +17,7 @@ _PACE_MARGIN = 1.02
 
 def announce(seconds: float, reason: str) -> None:
     level = logging.WARNING if seconds >= _LONG_WAIT else logging.INFO
-    logging.getLogger("apivtab").log(level, "waiting %.3g s: %s", seconds, reason)
+    logging.getLogger("apivtab").log(level, "waiting %g s: %s", round(seconds, 0 if seconds >= 10 else 1), reason)
 
 
 class _Pace:

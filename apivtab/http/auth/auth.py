@@ -39,12 +39,7 @@ class Auth:
         return origin in request.origins or origin in self._settings.allowed_origins or origin in self.credentials.named
 
     def sign(self, request: Request, cancel: Cancel) -> Request:
-        if self._settings.custom_headers:
-            own = {name.lower() for name, _ in request.headers}
-            request = request.with_headers(*(h for h in self._settings.custom_headers if h[0].lower() not in own))
-        if self._settings.custom_pairs:
-            request = request.with_url(with_pairs(request.url, self._settings.custom_pairs))
-        signed = self.scheme.sign(request, cancel)
+        signed = self.scheme.sign(self._settings.customised(request), cancel)
         if self.credentials.uses_login:
             self.credentials.check_bound(Address.of(request.url).origin)
         return signed

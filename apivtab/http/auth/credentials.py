@@ -87,7 +87,7 @@ class Credentials:
 
     def remove(self) -> bool:
         vars(self).pop("_login", None)
-        return self._store.remove(_LOGIN)
+        return self._store.remove()
 
     @cached_property
     def _store(self) -> Store[Login]:

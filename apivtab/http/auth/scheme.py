@@ -7,6 +7,9 @@ from apivtab.http.cancel import Cancel
 from apivtab.http.messages import Reply, Request
 from apivtab.http.sender import Sender
 
+# However good the reasons look, a request is not signed anew more often than this.
+MOST_REFUSALS = 4
+
 
 class Scheme:
     """The base of the schemes, and by itself AuthScheme=None."""
@@ -16,8 +19,8 @@ class Scheme:
     optional: tuple[str, ...] = ()
     # The query parameter that carries the credential, if one does.
     query_name: str | None = None
-    # Where the scheme itself calls for a token, if it does.
-    token_url: str | None = None
+    # Where the scheme itself calls for a token.
+    token_urls: tuple[str, ...] = ()
 
     def __init__(self, credentials: Credentials, sender: Sender) -> None:
         self.credentials = credentials

@@ -54,9 +54,14 @@ class Store(Generic[Entry]):
         with self._reporting():
             self._write({**self._read(), key: msgspec.Raw(msgspec.json.encode(entry))})
 
-    def remove(self, key: str) -> bool:
+    def remove(self, key: str | None = None) -> bool:
+        """Removes one entry, or with no key the whole file, even a damaged one."""
         if not self.path.exists():
             return False
+        if key is None:
+            with self._reporting():
+                self.path.unlink()
+            return True
         with self.locked(), self._reporting():
             entries = self._read()
             if entries.pop(key, None) is None:

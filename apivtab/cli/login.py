@@ -1,0 +1,148 @@
+"""`apivtab login`: signing in with OAuth, and storing the secrets of the other schemes and of scripts."""
+
+import contextlib
+import os
+import queue
+import sys
+import threading
+from typing import TYPE_CHECKING
+
+import click
+
+from apivtab.cli import terminal
+from apivtab.cli.common import connected, one_profile, profile_options
+from apivtab.errors import AuthError, OptionError
+from apivtab.http.auth.oauth import OAuth
+from apivtab.http.auth.store import Store, profile_file
+from apivtab.http.auth.tokens import Token
+from apivtab.profile.options import Source as OptionSource
+from apivtab.values.urls import origin_of
+
+if TYPE_CHECKING:
+    from apivtab.scan import Source
+
+_PATIENCE = 600
+
+
+@click.command("login")
+@profile_options
+@click.option("--no-browser", is_flag=True, help="Only print the sign-in address, to open elsewhere.")
+@click.option("--remove", "--logout", "remove", is_flag=True, help="Remove what is stored for the profile.")
+def command(profiles: tuple[str, ...], options: tuple[str, ...], no_browser: bool, remove: bool) -> None:
+    """Sign in to an API, and store the credentials.
+
+    For OAuth's code grant this opens the browser. For the other schemes, and for the secrets that a profile's files
+    read, it asks for each value without showing it. What is stored serves only this profile at its present origins.
+
+    \b
+    Examples:
+      apivtab login -p ./shop -o AuthScheme=Bearer
+      apivtab login -p ./shop --remove
+    """
+    one_profile(profiles, options)
+    with connected(profiles, options) as connection:
+        (source,) = connection.profiles.values()
+        _log_out(source) if remove else _log_in(source, use_browser=not no_browser)
+
+
+def _log_in(source: "Source", *, use_browser: bool) -> None:
+    scheme, name = source.client.auth.scheme, source.profile.options.profile
+    origins = frozenset(source.origins())
+    secrets = _collect(source)
+    if secrets:
+        bound = origins | {origin for url in scheme.token_urls if (origin := origin_of(url))}
+        if not bound:
+            raise OptionError(f"{name} has no fixed address to store credentials for. Give one, such as -o URI=...")
+        scheme.credentials.save(secrets, bound)
+        terminal.say(f"Stored {', '.join(secrets)} for {name}, to be sent only to {', '.join(sorted(bound))}.")
+    if isinstance(scheme, OAuth) and scheme.grant == "CODE":
+        _authorize(scheme, origins, use_browser=use_browser)
+        terminal.say(f"Logged in to {name}. The tokens are in {scheme.store.path}.")
+    elif not secrets:
+        if not (scheme.needs or source.profile.secret_options):
+            raise OptionError(f"{name} reads no secret and has no AuthScheme. Name one, such as -o AuthScheme=Bearer.")
+        terminal.say("Nothing was stored: each secret was left empty, or is given by an option already.")
+
+
+def _collect(source: "Source") -> dict[str, str]:
+    """Asks for each secret that no option gives. One given with -o is stored too, but not an OAuth client's."""
+    scheme, options = source.client.auth.scheme, source.profile.options
+    is_oauth = isinstance(scheme, OAuth)
+    wanted = {name.lower(): name for name in (*scheme.needs, *scheme.optional)}
+    if isinstance(scheme, OAuth) and scheme.grant == "CODE" and options.get("OAuthClientId"):
+        # An id with no secret is a public client.
+        wanted.clear()
+    wanted |= {name.lower(): name for name in sorted(source.profile.secret_options) if name.lower() not in wanted}
+    secrets = {}
+    for name in wanted.values():
+        value = options.get(name)
+        if value is None:
+            value = _ask(name)
+        elif options.source(name) is not OptionSource.CALLER or (is_oauth and name in scheme.needs):
+            continue
+        if value:
+            secrets[name] = value
+    return secrets
+
+
+def _ask(name: str) -> str:
+    if sys.stdin.isatty():
+        value: str = click.prompt(name, default="", show_default=False, hide_input=name.lower() != "user", err=True)
+    else:
+        # From a pipe, as from a password manager: one line for each.
+        terminal.note(f"{name}:")
+        value = sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n")
+    return value if "password" in name.lower() else value.strip()
+
+
+def _authorize(scheme: OAuth, origins: frozenset[str], *, use_browser: bool) -> None:
+    from apivtab.http.auth.authorization import Authorization
+
+    authorization = Authorization(scheme)
+    with authorization.listening() as listening:
+        terminal.note(f"Sign in at this address:\n\n{authorization.url}\n")
+        terminal.note(
+            "If the browser is on another machine, paste the address that it ends up at:"
+            if listening
+            else "apivtab cannot listen at CallbackURL, so paste the address that the browser ends up at:"
+        )
+        # Either may block for good: a browser command that stays in front, and a terminal at which nobody types.
+        if use_browser:
+            threading.Thread(target=_open_browser, args=(authorization.url,), daemon=True).start()
+        threading.Thread(target=_read_pasted, args=(authorization.answers, listening), daemon=True).start()
+        try:
+            address = authorization.answers.get(timeout=_PATIENCE)
+        except queue.Empty:
+            raise AuthError(f"no answer came within {_PATIENCE // 60} minutes. Log in again.") from None
+    authorization.finish(address, origins)
+
+
+def _open_browser(url: str) -> None:
+    import webbrowser
+
+    # With no display, webbrowser would start a text browser on the terminal where the address is to be pasted.
+    if sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))):
+        with contextlib.suppress(webbrowser.Error, OSError):
+            webbrowser.open(url)
+
+
+def _read_pasted(answers: queue.SimpleQueue[str], listening: bool) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        # Unbuffered where it can be: a thread left inside the buffer's lock would abort Python as it exits.
+        for line in getattr(sys.stdin.buffer, "raw", sys.stdin.buffer):
+            if line.strip():
+                answers.put(line.decode(errors="replace"))
+                return
+    if not listening:
+        answers.put("")
+
+
+def _log_out(source: "Source") -> None:
+    scheme, options = source.client.auth.scheme, source.profile.options
+    # The client id that finds the tokens in a named file may itself be in the login, so that goes last.
+    removed = [
+        Store(profile_file(options, "tokens"), Token).remove(),
+        isinstance(scheme, OAuth) and scheme.forget(),
+        scheme.credentials.remove(),
+    ]
+    terminal.say(f"{'Removed what' if any(removed) else 'Nothing'} was stored for {options.profile}.")

@@ -1,0 +1,70 @@
+"""AWS Signature Version 4, by botocore's signer. Only the keys in the options are used, never the machine's own."""
+
+import logging
+from contextvars import ContextVar
+from importlib.util import find_spec
+from urllib.parse import quote, unquote_to_bytes
+
+from apivtab.errors import OptionError
+from apivtab.http.address import Address
+from apivtab.http.auth.scheme import Scheme
+from apivtab.http.cancel import Cancel
+from apivtab.http.messages import Request
+from apivtab.values.urls import query_pairs
+
+# botocore logs what it signs, session token and all. Its other users in this process keep their records.
+_signing = ContextVar("signing", default=False)
+logging.getLogger("botocore.auth").addFilter(lambda _: not _signing.get())
+
+
+class AwsSigV4(Scheme):
+    needs = ("AwsAccessKey", "AwsSecretKey")
+    optional = ("AwsSessionToken",)
+
+    def configure(self) -> None:
+        if find_spec("botocore") is None:
+            raise OptionError("AuthScheme=AwsSigV4 needs botocore. Install it with: pip install 'apivtab[aws]'")
+        self._service = (self.options.get("AwsService") or "").strip().lower()
+        self._region = (self.options.get("AwsRegion") or "us-east-1").strip()
+        if not self._service:
+            raise OptionError("AuthScheme=AwsSigV4 needs the option AwsService, such as s3 or execute-api.")
+
+    def sign(self, request: Request, cancel: Cancel) -> Request:
+        from botocore.auth import S3SigV4Auth, SigV4Auth  # type: ignore[import-untyped]
+        from botocore.awsrequest import AWSRequest  # type: ignore[import-untyped]
+        from botocore.credentials import Credentials  # type: ignore[import-untyped]
+
+        access, secret = (self.credentials.require(name).strip() for name in self.needs)
+        keys = Credentials(access, secret, self.credentials.get("AwsSessionToken"))
+        request = request.with_url(self._canonical(Address.of(request.url).url))
+        headers = {name: value for name, value in request.headers if _is_signed(name.lower())}
+        signed = AWSRequest(request.method, request.url, headers, request.body)
+        marker = _signing.set(True)
+        try:
+            (S3SigV4Auth if self._service == "s3" else SigV4Auth)(keys, self._service, self._region).add_auth(signed)
+        finally:
+            _signing.reset(marker)
+        return request.with_headers(*signed.headers.items())
+
+    @property
+    def to_check(self) -> str:
+        return (
+            f"AwsAccessKey, AwsSecretKey and AwsSessionToken, AwsService ({self._service}), "
+            f"AwsRegion ({self._region}) and this machine's clock"
+        )
+
+    def _canonical(self, url: str) -> str:
+        """AWS checks the signature against its own spelling of the address, and botocore signs what it is given."""
+        base = url.partition("?")[0]
+        if self._service == "s3":
+            scheme, _, authority, path = base.split("/", 3)
+            base = f"{scheme}//{authority}/{quote(unquote_to_bytes(path))}"
+        pairs = [
+            "=".join(quote(unquote_to_bytes(part.replace("+", " ")), safe="") for part in pair.split("=", 1))
+            for pair in query_pairs(url)
+        ]
+        return f"{base}?{'&'.join(pairs)}" if pairs else base
+
+
+def _is_signed(header: str) -> bool:
+    return header in ("host", "content-type", "content-md5") or header.startswith("x-amz-")

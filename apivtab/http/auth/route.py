@@ -1,0 +1,137 @@
+"""A login call whose reply holds the token."""
+
+import re
+import time
+from collections.abc import Container
+from typing import Any
+from urllib.parse import unquote_plus
+
+import msgspec
+
+from apivtab.documents import check_path, lookup
+from apivtab.errors import AuthError, OptionError, ProfileError
+from apivtab.http.auth.tokens import Token, TokenScheme
+from apivtab.http.cancel import Cancel
+from apivtab.http.faults import quoted, refusal
+from apivtab.http.messages import Reply, Request
+from apivtab.profile.options import Source
+from apivtab.script.placeholders import fill, find_placeholders
+from apivtab.values.encoding import encode_address, encode_form, encode_json, encode_plain, encode_xml
+from apivtab.values.secrets import sounds_secret
+from apivtab.values.text import Origin, Piece, Text, literal
+
+_MEDIA_TYPES = {"json": "application/json", "xml": "application/xml", "form": "application/x-www-form-urlencoded"}
+_ENCODERS = {"json": encode_json, "xml": encode_xml, "form": encode_form}
+_USER_NAMES = ("user", "username", "email", "login")
+# A name and its value, in JSON, XML or a form.
+_WRITTEN_OUT = re.compile(r'"([\w-]+)"\s*:\s*"((?:\\.|[^"\\])*)"|([\w-]+)>([^<]+)<|([\w-]+)=([^&]*)')
+_FAILED = "AuthScheme=Route could not log in:"
+
+
+class Route(TokenScheme):
+    def configure(self) -> None:
+        super().configure()
+        self._uri, self._path = (self._required(name) for name in ("AuthRouteURI", "AuthRouteTokenPath"))
+        self._body = self.options.get("AuthRouteBody") or ""
+        self.header = (self.options.get("AuthRouteHeader") or "Authorization").strip()
+        self.prefix = (self.options.get("AuthRoutePrefix") or "").strip()
+        try:
+            if not self._path.lower().startswith("header:"):
+                check_path(self._path)
+            in_uri = [each.name for each in find_placeholders(self._uri)]
+            in_body = [each.name for each in find_placeholders(self._body)]
+        except ProfileError as error:
+            raise OptionError(f"option AuthRouteTokenPath, AuthRouteURI or AuthRouteBody is wrong: {error}") from None
+        self._known = {name for name in in_body if self.options.get(name) or self._is_credential(name)}
+        self.needs = tuple(dict.fromkeys(filter(self._is_credential, in_uri + in_body)))
+        for name in in_uri:
+            if self.options.source(name) is Source.SQL and self.options.source("AuthRouteURI") is not Source.SQL:
+                raise OptionError(f"option {name} is part of AuthRouteURI, so it cannot be given in SQL.")
+        base = re.sub(r"\{(\w+)\}", lambda found: self.options.get(found[1]) or "", self._uri)
+        self.token_urls = (self.checked_address("AuthRouteURI", base),)
+        for found in _WRITTEN_OUT.finditer(f"{self._body}&{self._uri.partition('?')[2]}"):
+            name, value = found[1] or found[3] or found[5], found[2] or found[4] or found[6] or ""
+            if (sounds_secret(name) or "pass" in name.lower()) and not any(find_placeholders(value)):
+                self.options.secrets.add(value)
+                self.options.secrets.add(unquote_plus(value) if found[5] else _unescaped(value))
+
+    @property
+    def to_check(self) -> str:
+        return "AuthRouteTokenPath, AuthRouteHeader and AuthRoutePrefix"
+
+    def obtain(self, stale: Token | None, origins: frozenset[str], cancel: Cancel) -> Token:
+        secrets, asked_at = self.options.secrets, time.time()
+        reply = self.call(self._request(), origins, cancel)
+        if not reply.ok:
+            raise AuthError(
+                f"{_FAILED} {refusal(reply, secrets)} Check AuthRouteURI, AuthRouteBody and the options in it.",
+                reply.status,
+            )
+        value = self._found(reply)
+        fields = _fields(reply, value)
+        if not value:
+            # The body is not quoted: it may hold the token somewhere else.
+            members = f" It has {quoted(', '.join(fields), secrets)}." if fields else ""
+            raise AuthError(
+                f"{_FAILED} the reply from {quoted(reply.url, secrets)} has no token at {self._path}.{members} "
+                "Check the credentials and AuthRouteTokenPath.",
+                reply.status,
+            )
+        return Token.issued(value, fields, asked_at, secrets)
+
+    def _required(self, name: str) -> str:
+        value = (self.options.get(name) or "").strip()
+        if not value:
+            raise OptionError(f"AuthScheme=Route needs the option {name}.")
+        return value
+
+    def _is_credential(self, name: str) -> bool:
+        return name in _USER_NAMES or self.options.is_secret(name)
+
+    def _request(self) -> Request:
+        url = encode_address(self._filled(self._uri)).url
+        method = (self.options.get("AuthRouteMethod") or "POST").strip().upper()
+        if not self._body:
+            return Request(method, url)
+        given = (self.options.get("AuthRouteContentType") or "json").strip()
+        encode = next((encoder for kind, encoder in _ENCODERS.items() if kind in given.lower()), encode_plain)
+        body = encode(self._filled(self._body, self._known)).encode(errors="replace")
+        return Request(method, url, (("Content-Type", _MEDIA_TYPES.get(given.lower(), given)),), body)
+
+    def _filled(self, template: str, known: Container[str] | None = None) -> Text:
+        def value_of(name: str) -> Text:
+            value = self.credentials.require(name)
+            if known is not None and name not in _USER_NAMES:
+                self.options.secrets.add(value)
+            return (Piece(value, Origin.OPTION, name, secret=True),)
+
+        return fill(literal(template), value_of, known)
+
+    def _found(self, reply: Reply) -> str | None:
+        text = reply.body.decode("utf-8-sig", "replace").strip()
+        value: object
+        if self._path.lower().startswith("header:"):
+            value = reply.headers.get(self._path.partition(":")[2].strip())
+        elif self._path in (".", "/", "$") and not text.startswith(("{", "[", "<")):
+            value = text.strip('"')
+        else:
+            value = lookup(reply.body, "xml" if text.startswith("<") else "json", self._path)
+        is_token = (
+            isinstance(value, str | int) and not isinstance(value, bool) and not str(value).startswith(("{", "["))
+        )
+        return str(value).strip() if is_token else None
+
+
+def _fields(reply: Reply, token: str | None) -> dict[str, Any]:
+    """The members at the top of a JSON reply, and those beside the token if that lies one level down."""
+    try:
+        top = msgspec.json.decode(reply.body.decode("utf-8-sig", "replace"), type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        return {}
+    return top | next((inner for inner in top.values() if isinstance(inner, dict) and token in inner.values()), {})
+
+
+def _unescaped(value: str) -> str:
+    from html import unescape
+
+    return re.sub(r"\\(.)", r"\1", unescape(value))

@@ -1,0 +1,137 @@
+"""The schemes that call for a token, and call again when it expires."""
+
+import contextlib
+import math
+import re
+import threading
+import time
+from collections.abc import Mapping
+
+import msgspec
+
+from apivtab.errors import AuthError, Interrupted, OptionError
+from apivtab.http.address import Address
+from apivtab.http.auth.renewal import Renewal
+from apivtab.http.auth.scheme import MOST_REFUSALS, Scheme
+from apivtab.http.cancel import Cancel
+from apivtab.http.messages import Reply, Request
+from apivtab.values.secrets import Secrets, sounds_secret
+from apivtab.values.urls import origin_of
+
+_LONGEST_MARGIN = 60
+_DESCRIBES_A_TOKEN = re.compile(r"type|expir|lifetime|ttl|url|uri|endpoint")
+
+
+class Token(msgspec.Struct, omit_defaults=True):
+    """`renew_at` is a Unix time, a little before the token expires."""
+
+    access_token: str
+    renew_at: float | None = None
+    fields: dict[str, str] = {}
+    refresh_token: str | None = None
+    # For one in the token file: the API origins that it is for, and a digest of the option that it descends from.
+    origins: frozenset[str] = frozenset()
+    seed: str | None = None
+
+    @classmethod
+    def issued(cls, value: str, reply: Mapping[str, object], asked_at: float, secrets: Secrets) -> "Token":
+        secrets.add(value)
+        fields = {}
+        for name, field in reply.items():
+            if isinstance(field, str | int | float):
+                text = field if isinstance(field, str) else msgspec.json.encode(field).decode()
+                if value in text or (sounds_secret(name) and not _DESCRIBES_A_TOKEN.search(name.lower())):
+                    secrets.add(text)
+                else:
+                    fields[name.lower()] = text
+        try:
+            lifetime = float(fields.get("expires_in") or fields.get("expiresin") or 0)
+        except ValueError:
+            lifetime = 0
+        renew_at = asked_at + lifetime - min(lifetime / 5, _LONGEST_MARGIN) if 0 < lifetime < math.inf else None
+        return cls(value, renew_at, fields)
+
+    @property
+    def due(self) -> bool:
+        return self.renew_at is not None and time.time() >= self.renew_at
+
+    def __repr__(self) -> str:
+        return "<token>"
+
+
+class TokenScheme(Scheme):
+    header = "Authorization"
+    prefix = "Bearer"
+    # Whether a token call spends something that only its reply replaces.
+    spends = False
+
+    def configure(self) -> None:
+        self._token: Token | None = None
+        self._refused: Token | None = None
+        self._uses = 0
+        self._renewal: Renewal[Token] | None = None
+        self._lock = threading.Lock()
+
+    def obtain(self, stale: Token | None, origins: frozenset[str], cancel: Cancel) -> Token:
+        """A token in place of `stale`, which is due or was refused. `origins` are the API's."""
+        raise NotImplementedError
+
+    def check_destination(self, token: Token, origin: str) -> None:
+        """Raises if the token may not go there."""
+
+    def sign(self, request: Request, cancel: Cancel) -> Request:
+        token = self._current(request.origins, cancel)
+        self.check_destination(token, Address.of(request.url).origin)
+        self._uses += 1
+        return request.with_headers((self.header, self._header_value(token)))
+
+    def recover(self, sent: Request, reply: Reply, refusals: int) -> bool:
+        with self._lock:
+            if self._token is None or sent.header(self.header) != self._header_value(self._token):
+                return refusals < MOST_REFUSALS
+            # A new token that is refused on its first use will not be mended by another. One that has served may
+            # simply have expired in its turn.
+            if refusals and (self._uses <= 1 or refusals >= MOST_REFUSALS):
+                return False
+            self._refused = self._token
+            return True
+
+    def fields(self, origin: str | None, cancel: Cancel) -> Mapping[str, str]:
+        return self._current(frozenset([origin] if origin else []), cancel).fields
+
+    def call(self, request: Request, origins: frozenset[str], cancel: Cancel, *, finish: bool = False) -> Reply:
+        origin = Address.of(request.url).origin
+        self.credentials.check_bound(origin)
+        return self.sender.insist(request, cancel, at_api=origin in origins, finish=finish)
+
+    @staticmethod
+    def checked_address(option: str, url: str) -> str:
+        if origin_of(url.strip()) is None:
+            raise OptionError(f"option {option} must be an http or https address.")
+        return url.strip()
+
+    def _header_value(self, token: Token) -> str:
+        if self.prefix and not token.access_token.lower().startswith(f"{self.prefix.lower()} "):
+            return f"{self.prefix} {token.access_token}"
+        return token.access_token
+
+    def _current(self, origins: frozenset[str], cancel: Cancel) -> Token:
+        while True:
+            with self._lock:
+                if self._token and self._token is not self._refused and not self._token.due:
+                    return self._token
+                if self._renewal is None or self._renewal.done:
+                    self._renewal = Renewal(lambda own: self._renew(origins, own), must_finish=self.spends)
+                renewal = self._renewal
+            # Its other waiters may all have given up just before we joined them.
+            with contextlib.suppress(Interrupted):
+                return renewal.result(cancel)
+            cancel.check()
+
+    def _renew(self, origins: frozenset[str], cancel: Cancel) -> Token:
+        token = self.obtain(self._token, origins, cancel)
+        if not token.access_token.isprintable():
+            raise AuthError("the token holds a line break or a control character, which a header cannot carry.")
+        with self._lock:
+            self._token, self._refused, self._uses = token, None, 0
+        return token
