@@ -2,6 +2,7 @@
 
 import base64
 import re
+from functools import lru_cache
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -9,9 +10,10 @@ import msgspec
 from apivtab.errors import ApiError
 from apivtab.values.urls import origin_of
 
-_PARTS = re.compile(r"[^:/?#]+://(?:([^\\/?#]*)@)?[^\\/?#]*([^#]*)")
+_PARTS = re.compile(r"([^:/?#]+://)(?:([^\\/?#]*)@)?([^\\/?#]*)([^#]*)")
 _UNSENDABLE = re.compile(r"""[^-A-Za-z0-9._~!$&'()*+,;=:@/?\[\]%]+|%(?![0-9A-Fa-f]{2})""")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
+_origin_of = lru_cache(maxsize=64)(origin_of)
 
 
 class Address(msgspec.Struct, frozen=True):
@@ -22,11 +24,12 @@ class Address(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, url: str) -> "Address":
         # The socket's host is cut from the origin, so an odd URL cannot be checked one way and sent another.
-        origin, parts = origin_of(url), _PARTS.match(url)
+        parts = _PARTS.match(url)
+        origin = _origin_of(parts[1] + parts[3]) if parts else None
         if origin is None or parts is None:
             raise ApiError(f"{url!r} is not an http or https address.")
-        target = _UNSENDABLE.sub(lambda text: quote(text[0], safe="", errors="replace"), parts[2])
-        return cls(origin, target if target.startswith("/") else f"/{target}", parts[1] or None)
+        target = _UNSENDABLE.sub(lambda text: quote(text[0], safe="", errors="replace"), parts[4])
+        return cls(origin, target if target.startswith("/") else f"/{target}", parts[2] or None)
 
     @property
     def secure(self) -> bool:

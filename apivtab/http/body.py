@@ -18,7 +18,7 @@ def read_body(response: HTTPResponse, encoding: str, limit: int) -> bytes:
     if response.length is None:
         body = _joined(iter(lambda: response.read(_PIECE), b""), limit)
     elif response.length > limit:
-        raise _too_large(limit)
+        raise too_large(limit)
     else:
         body = response.read()
     for coding in reversed(encoding.lower().replace(",", " ").split() if body else ()):
@@ -62,11 +62,11 @@ def _joined(pieces: Iterable[bytes], limit: int) -> bytes:
         if whole.tell() + len(piece) > limit:
             # The error's traceback would keep the buffer alive.
             whole.close()
-            raise _too_large(limit)
+            raise too_large(limit)
         whole.write(piece)
     return whole.getvalue()
 
 
-def _too_large(limit: int) -> Unreadable:
+def too_large(limit: int) -> Unreadable:
     size = f"{limit >> 20} MB" if limit % (1 << 20) == 0 else f"{limit:,} bytes"
     return Unreadable(f"is larger than MaxResponseSize ({size}). Ask for smaller pages, or raise that option.")

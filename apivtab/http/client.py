@@ -96,14 +96,14 @@ class Client:
 
     def _follow(self, request: Request, cancel: Cancel, retry_when: RetryWhen | None) -> Reply:
         first = Address.of(request.url).origin
-        origin: str | None = first
         for _ in range(_MOST_REDIRECTS + 1):
+            origin = Address.of(request.url).origin
             if self.auth.trusts(request, origin):
                 reply = self._sender.send(request, self.auth, cancel, retry_when)
             else:
                 reply = self._sender.send(self._anonymous(request, origin != first), None, cancel, retry_when)
             url = _location(request, reply)
-            if url is None or (origin := origin_of(url)) is None:
+            if url is None or origin_of(url) is None:
                 return reply
             request = _redirected(request, reply.status, self.auth.without_added_pairs(request, url))
         raise ApiError(

@@ -6,11 +6,14 @@ import math
 import socket
 import ssl
 import time
-from http.client import HTTPResponse, IncompleteRead
+from email.errors import MissingHeaderBodySeparatorDefect
+from http.client import HTTPException, HTTPResponse, IncompleteRead
 from typing import TYPE_CHECKING, Any, cast
 
 from apivtab.http.address import Address
+from apivtab.http.body import too_large
 from apivtab.http.cancel import Cancel
+from apivtab.http.errand import Errand
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -18,10 +21,12 @@ if TYPE_CHECKING:
 # A reply earns a second for each of these that arrives, so a large one can finish and a trickle cannot.
 _BYTES_PER_EXTRA_SECOND = 1 << 20
 _BUFFER_SIZE = 1 << 16
+_FRAMING_ALLOWANCE = 4 << 20
 
 
 class Connection:
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, size_limit: int) -> None:
+        self._size_limit = size_limit
         self._timeout = min(timeout, 1e8) or None
         self._socket: socket.socket | None = None
         # What bytes are written to: the socket, or TLS inside a proxy's TLS.
@@ -33,7 +38,7 @@ class Connection:
 
     def open(self, address: Address, cancel: Cancel) -> None:
         """Like socket.create_connection, which would keep the socket out of reach of `abort` until it is connected."""
-        candidates = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+        candidates = _resolve(address, cancel)
         for number, (family, kind, protocol, _, place) in enumerate(candidates, 1):
             try:
                 self._socket = self._stream = socket.socket(family, kind, protocol)
@@ -41,6 +46,7 @@ class Connection:
                 self._socket.settimeout(self._timeout)
                 self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._socket.connect(place)
+                cancel.check()
                 return
             except OSError:
                 self.close()
@@ -76,6 +82,9 @@ class Connection:
         if self._ended:
             # It also takes a hang-up for the end of the headers.
             raise IncompleteRead(b"")
+        if any(isinstance(defect, MissingHeaderBodySeparatorDefect) for defect in response.headers.defects):
+            # And it drops the headers after a malformed one, among which may be the link to the next page.
+            raise HTTPException
         return response
 
     def receive(self, buffer: "WriteableBuffer") -> int:
@@ -89,6 +98,9 @@ class Connection:
         count: int = self._stream.recv_into(buffer)
         self.received += count
         self._ended = count == 0
+        if self.received > self._size_limit * 1.25 + _FRAMING_ALLOWANCE:
+            # Endless trailers or interim replies are no part of the body, and would escape its limit.
+            raise too_large(self._size_limit)
         return count
 
     def abort(self) -> None:
@@ -103,6 +115,12 @@ class Connection:
             self._socket.close()
 
     __del__ = close
+
+
+def _resolve(address: Address, cancel: Cancel) -> list[Any]:
+    if address.host.replace(".", "").isdigit():
+        return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", (address.host, address.port))]
+    return Errand(lambda _: socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)).result(cancel)
 
 
 class _Reader(io.RawIOBase):

@@ -11,6 +11,8 @@ from apivtab.http.pushback import Pushback
 from apivtab.http.settings import Rate, Settings
 
 _LONG_WAIT = 2
+# A spent quota may be that of one endpoint only. Sooner than wait longer than this on a guess, we ask.
+_LONGEST_UNASKED_WAIT = 60
 # Requests that leave exactly on time can arrive a little bunched.
 _PACE_MARGIN = 1.02
 
@@ -48,7 +50,7 @@ class Throttle:
     def __init__(self, origin: str, settings: Settings) -> None:
         self._origin = origin
         self._most = settings.max_concurrency
-        self._max_wait = settings.max_wait
+        self._max_wait = min(settings.max_wait, _LONGEST_UNASKED_WAIT)
         self._changed = threading.Condition()
         self._waiting: list[int] = []
         self._active = 0
@@ -108,7 +110,7 @@ class Throttle:
                     cancel.check()
         finally:
             self._waiting.remove(ticket)
-            if cancel.is_set() and not self._waiting:
+            if cancel.is_set() and not self._waiting and self._paused_until > time.monotonic() + _LONG_WAIT:
                 # Whoever gave up on a long wait may well try again; let the server say whether it still applies.
                 self._paused_until = self._announced_until = -math.inf
             self._changed.notify_all()

@@ -54,7 +54,7 @@ class Transport:
         route = (address.origin, trusted and self.tls.identifies)
         kept = self._take(route)
         while True:
-            connection = kept or Connection(self._settings.timeout)
+            connection = kept or Connection(self._settings.timeout, self._settings.max_response_size)
             reusable = False
             try:
                 with cancel.waking(connection.abort):

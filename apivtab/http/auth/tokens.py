@@ -11,9 +11,9 @@ import msgspec
 
 from apivtab.errors import AuthError, Interrupted, OptionError
 from apivtab.http.address import Address
-from apivtab.http.auth.renewal import Renewal
 from apivtab.http.auth.scheme import MOST_REFUSALS, Scheme
 from apivtab.http.cancel import Cancel
+from apivtab.http.errand import Errand
 from apivtab.http.messages import Reply, Request
 from apivtab.values.secrets import Secrets, sounds_secret
 from apivtab.values.urls import origin_of
@@ -69,7 +69,7 @@ class TokenScheme(Scheme):
         self._token: Token | None = None
         self._refused: Token | None = None
         self._uses = 0
-        self._renewal: Renewal[Token] | None = None
+        self._renewal: Errand[Token] | None = None
         self._lock = threading.Lock()
 
     def obtain(self, stale: Token | None, origins: frozenset[str], cancel: Cancel) -> Token:
@@ -121,7 +121,8 @@ class TokenScheme(Scheme):
                 if self._token and self._token is not self._refused and not self._token.due:
                     return self._token
                 if self._renewal is None or self._renewal.done:
-                    self._renewal = Renewal(lambda own: self._renew(origins, own), must_finish=self.spends)
+                    # The statement that starts it may end while a single-use token is in flight.
+                    self._renewal = Errand(lambda own: self._renew(origins, own), must_finish=self.spends)
                 renewal = self._renewal
             # Its other waiters may all have given up just before we joined them.
             with contextlib.suppress(Interrupted):

@@ -1,4 +1,4 @@
-"""One call for a token, shared by all the requests that need it."""
+"""Work that must not, or cannot, be stopped halfway. It gets a thread of its own, so that waiting for it can be."""
 
 import atexit
 import copy
@@ -9,20 +9,20 @@ from typing import Generic, TypeVar
 from apivtab.errors import Error
 from apivtab.http.cancel import Cancel
 
-# How long an exiting process waits for the reply that replaces a refresh token it has spent.
+# How long an exiting process waits for an errand that must finish.
 _GRACE = 3
 
 Result = TypeVar("Result")
 
 
-class Renewal(Generic[Result]):
-    """It has its own thread, because the statement that started it may end while a single-use token is in flight."""
+class Errand(Generic[Result]):
+    """Any number of threads may wait for it. The Cancel that `work` gets is set when the last of them gives up."""
 
-    def __init__(self, work: Callable[[Cancel], Result], *, must_finish: bool) -> None:
+    def __init__(self, work: Callable[[Cancel], Result], *, must_finish: bool = False) -> None:
         self._cancel = Cancel()
         self._waiters: list[threading.Event] = []
         self._outcome: Result | BaseException | None = None
-        self._thread = threading.Thread(target=self._run, args=(work,), name="apivtab-token", daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(work,), name="apivtab-errand", daemon=True)
         if must_finish:
             atexit.register(self._finish)
         self._thread.start()
