@@ -41,9 +41,9 @@ def from_json(field: Field) -> Convert:
             return [BOOLEANS[node] for node in nodes]
         if types == {int} and name == "integer" and _fit_64_bits([node for node in nodes if node]):
             return nodes
-        if NoneType not in map(type, nodes) and types <= {int, msgspec.Raw}:
+        if types <= {int, msgspec.Raw} and NoneType not in map(type, nodes):
             return convert(_encode(nodes).decode()[1:-1].split(","))
-        return convert(list(map(json_text, nodes)))
+        return convert([node if node is None or type(node) is str else _encode(node).decode() for node in nodes])
 
     return column
 
@@ -71,7 +71,13 @@ def _from_texts(kind: ValueType) -> Convert:
     def dense(texts: list[str]) -> list[Any]:
         if (values := at_once(texts)) is not None:
             return values
-        distinct = {text: read(text) for text in set(texts)}
+        # A few odd values should not slow the rest, and most of them have a length of their own.
+        lengths: dict[int, list[str]] = {}
+        for text in set(texts):
+            lengths.setdefault(len(text), []).append(text)
+        distinct: dict[str, Any] = {}
+        for group in lengths.values():
+            distinct.update(zip(group, at_once(group) or map(read, group), strict=True))
         return [distinct[text] for text in texts]
 
     def column(texts: list[Any]) -> list[Any]:
@@ -104,9 +110,12 @@ def _integers(texts: list[str]) -> list[Any] | None:
 
 
 def _decimals(texts: list[str]) -> list[Any] | None:
-    if max(map(len, texts)) > DOUBLE_DIGITS or "e" in "".join(texts).lower():
-        return None
-    return _numbers(_decode_floats, texts)
+    numbers = _numbers(_decode_floats, texts)
+    if not numbers or (max(map(len, texts)) <= DOUBLE_DIGITS and "e" not in "".join(texts).lower()):
+        return numbers
+    # A double holds any decimal that it writes back the same.
+    written, read = _encode(numbers).decode()[1:-1].split(","), text_reader(ValueType("decimal"))
+    return [n if text == back else read(text) for n, text, back in zip(numbers, texts, written, strict=True)]
 
 
 # Each converts a column in which every text is of the usual kind, and gives None for any other.

@@ -26,7 +26,7 @@ class Opened(Struct):
 
     envelopes: list[dict[str, Any]]
     records: list[Any]
-    raw: bool = True
+    raw: bool = True  # Whether the records are still undecoded.
 
 
 class ArrayPage(Struct):
@@ -131,16 +131,15 @@ class ArrayRoute:
             envelopes, records = unwrap(decoders.page(body))
         except msgspec.ValidationError:
             return None
-        if type(records) is not list or self._has_inner_arrays(records) or not self._is_best_spelling(envelopes):
+        opened = Opened(envelopes, records, raw=not self._projection.reads_records)
+        if type(records) is not list or self._has_inner_arrays(opened) or not self._is_best_spelling(envelopes):
             return None
         facts = self._facts_of(records, lambda number, record: decoders.extras[number]([record])[0][0])
-        return self._page(
-            decoders.rows(records), facts, Opened(envelopes, records, raw=not self._projection.reads_records)
-        )
+        return self._page(decoders.rows(records), facts, opened)
 
     def _in_batches(self, body: bytes) -> ArrayPage | None:
         opened = open_array(body, self._path)
-        if opened is None or self._has_inner_arrays(opened.records):
+        if opened is None or self._has_inner_arrays(opened):
             return None
         self._projection.fit_envelopes([(next(iter(members)), set(members)) for members in opened.envelopes])
         records = opened.records
@@ -166,11 +165,12 @@ class ArrayRoute:
         values = Values(nodes)
         return as_rows(len(nodes), [cell.read(values) for cell in self._own])
 
-    def _has_inner_arrays(self, records: list[Any]) -> bool:
+    def _has_inner_arrays(self, opened: Opened) -> bool:
         """Whether some record is an array whose elements are the real rows."""
+        records = opened.records
         if not self._wants_objects or not records or isinstance(records[0], Struct):
             return False
-        if type(records[0]) is Raw:
+        if opened.raw:
             return ord("[") in [memoryview(raw)[0] for raw in records]
         return list in map(type, records)
 

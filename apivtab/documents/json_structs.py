@@ -90,7 +90,7 @@ class _Node:
             return self._loosen()
         changed = before != (self.optional, len(self.keys))
         keys = [self.spelling(name) for name in self.children]
-        if len(set(keys)) < len(keys) or None in keys:
+        if None in keys or (self.optional and len({name.casefold() for name in self.children}) < len(keys)):
             return self._loosen()
         for key, child in zip(keys, self.children.values(), strict=True):
             changed |= child.fit([node[key] for node in objects if key in node])

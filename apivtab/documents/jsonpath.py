@@ -16,7 +16,9 @@ from apivtab.errors import ProfileError
 def compile_query(brackets: str) -> Callable[[list[Any]], list[int]]:
     """A function from the elements of an array to the positions of those that `brackets` selects."""
     try:
-        query = parse("$" + re.sub(r"""('[^']*'|"[^"]*")|&&""", lambda match: match[1] or "&", brackets))
+        if "$" in re.sub(r"""'[^']*'|"[^"]*\"""", "", brackets):
+            raise ValueError("a filter cannot look at $, only at @")
+        query = parse("$" + brackets)
     except (JSONPathError, ValueError) as fault:
         raise ProfileError(
             f"the JSONPath step {brackets} cannot be read ({fault}). Write it like [?(@.n > 1 && @.kind == 'a')]"
@@ -28,8 +30,10 @@ def compile_query(brackets: str) -> Callable[[list[Any]], list[int]]:
     def passes(element: object) -> bool:
         try:
             return bool(query.find([element]))
-        except TypeError:  # null > 1
+        except (TypeError, KeyError):  # An index into something that is not an array.
             return False
+        except re.error as fault:
+            raise ProfileError(f"the JSONPath step {brackets} has a bad regular expression: {fault}") from None
 
     def matches(elements: list[Any]) -> list[int]:
         # The round trip turns numbers that are kept as text into ones that compare.

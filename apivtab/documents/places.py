@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable
 from itertools import product
+from math import prod
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from apivtab.documents.layout import Layout, Source, same_name
 from apivtab.documents.paths import Step, Steps
+from apivtab.errors import ReplyError
+
+# Crossed arrays multiply, so a small reply could otherwise fill the memory.
+MOST_JOINED_ROWS = 2_000_000
 
 
 class Place(Struct, gc=False):
@@ -50,7 +55,7 @@ class Rows:
         self._places: dict[int, list[Any]] = {0: tops[0][0]}
         if len(layout.branches) > 1:
             groups = [self._joined(index, places) for index, (places, _) in zip(layout.tops, tops, strict=True)]
-            rows = _crossed(groups) if layout.flatten else [row for group in groups for row in group]
+            rows = _crossed(groups, MOST_JOINED_ROWS) if layout.flatten else [row for group in groups for row in group]
             self._places = {index: [row.get(index) for row in rows] for index in range(len(layout.branches))}
         self.size = len(self._places[0])
 
@@ -96,10 +101,10 @@ class Rows:
 
     def _joined(self, index: int, places: list[Place]) -> list[dict[int, Place]]:
         children, depth = self._layout.inside(index), len(self._layout.branches[index].steps)
-        rows = []
+        rows: list[dict[int, Place]] = []
         for place in places:
             groups = [self._joined(child, self._below(place, child, depth)) for child in children]
-            rows += _crossed([[{index: place}], *groups])
+            rows += _crossed([[{index: place}], *groups], MOST_JOINED_ROWS - len(rows))
         return rows
 
     def _below(self, place: Place, child: int, depth: int) -> list[Place]:
@@ -156,9 +161,14 @@ def _above(place: Place, source: Source) -> Place:
     return place
 
 
-def _crossed(groups: list[list[dict[int, Place]]]) -> list[dict[int, Place]]:
+def _crossed(groups: list[list[dict[int, Place]]], room: int) -> list[dict[int, Place]]:
     """Every combination. An empty group leaves NULLs and removes no row."""
     groups = [group for group in groups if group]
     if not groups:
         return []
+    if prod(map(len, groups)) > room:
+        raise ReplyError(
+            f"flattening this reply gives more than {MOST_JOINED_ROWS:,} rows. "
+            "Ask for smaller pages, or give each nested array a table of its own"
+        )
     return [{index: place for part in parts for index, place in part.items()} for parts in product(*groups)]

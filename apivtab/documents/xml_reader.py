@@ -10,11 +10,9 @@ from apivtab.documents.layout import Layout
 from apivtab.documents.paths import Path, Step, Steps
 from apivtab.documents.places import Place, Rows, scatter
 from apivtab.documents.shape import Page, Shape
-from apivtab.documents.xml_tree import Element, XmlTree, local_name, markup, outline, parse
+from apivtab.documents.xml_tree import MANY, Element, XmlTree, local_name, markup, outline, parse
 
 _ROOT_AS_ROW = (Step("star"),)
-# Below this many rows, walking costs less than XPath.
-_FEW_ROWS = 4
 
 
 class XmlReader(TreeReader):
@@ -102,7 +100,7 @@ class _Texts:
         return self._tree.texts(nodes, steps, aggregate)
 
     def _shared_parent(self, nodes: list[Element]) -> Element:
-        if len(nodes) < _FEW_ROWS or nodes[0] is None or nodes[0] is nodes[1]:
+        if len(nodes) < MANY or nodes[0] is None or nodes[0] is nodes[1]:
             return None
         parent = None if nodes[0] is self._tree else nodes[0].getparent()
         return parent if parent is not None and list(parent.iterchildren(nodes[0].tag)) == nodes else None

@@ -1,5 +1,6 @@
 """Walking parsed XML. Names match without their namespaces: in their own spelling first, then in any case."""
 
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -10,6 +11,8 @@ from apivtab.documents.paths import EACH, Pick, Query, Step, Steps, Where
 from apivtab.documents.places import Place, Reached
 
 Element = Any
+# From this many nodes on, one search of the whole tree costs less than one under each.
+MANY = 8
 _NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
 
 
@@ -21,13 +24,13 @@ def parse(body: bytes, charset: str | None) -> Element:
         body = body.decode(encoding).encode()
     parser = etree.XMLParser(
         encoding=None if encoding == "utf-8" else "utf-8",
-        resolve_entities="internal",
+        resolve_entities="internal",  # type: ignore[arg-type]
         no_network=True,
         remove_comments=True,
         remove_pis=True,
         collect_ids=False,
         # Allows texts over 10 MB. Before 2.11 it would also switch off the guard against entity bombs.
-        huge_tree=etree.LIBXML_VERSION >= (2, 11),  # type: ignore[attr-defined]
+        huge_tree=etree.LIBXML_VERSION >= (2, 11),
     )
     try:
         return etree.fromstring(body.lstrip(), parser)
@@ -77,7 +80,7 @@ class XmlTree:
         self.root = root
 
     def step(self, place: Place, step: Step, last: bool) -> Reached:
-        candidates = self._matches(place.node, step)
+        candidates = self._matches(place.node, step, any_namespace=True)
         elements = self._picked(candidates, step.picks)
         if step.kind == "deep":
             places = [self._place_below(place, element) for element in elements]
@@ -93,13 +96,16 @@ class XmlTree:
 
     def texts(self, nodes: list[Any], steps: Steps, aggregate: bool = False) -> list[str | None]:
         """The text at `steps` from each node."""
-        if nodes and all(node is nodes[0] for node in nodes[1:2] + nodes[-1:]) and len(set(nodes)) == 1 < len(nodes):
+        if len(nodes) > 1 and nodes[0] is nodes[-1] and len(set(nodes)) == 1:
             return self.texts(nodes[:1], steps, aggregate) * len(nodes)
-        if aggregate or any(node is self for node in nodes) or not all(step.plain for step in steps):
+        if aggregate or self in nodes or not all(step.plain for step in steps):
             return [self._searched(node, steps, aggregate) for node in nodes]
         for number, step in enumerate(steps, 1):
             nodes = self._first_children(nodes, step.name, number == len(steps))
-        return list(map(text_of, nodes))
+        return [
+            node if node is None or type(node) is str else (not len(node) and node.text) or text_of(node)
+            for node in nodes
+        ]
 
     def dense_texts(self, parent: Element, tag: str, count: int, steps: Steps) -> list[Any] | None:
         """`texts` for all `count` children of `parent` with this tag, in one XPath; None unless each has some text."""
@@ -112,7 +118,7 @@ class XmlTree:
                     return None
                 tags.append(step.name)
                 continue
-            best = next(self._tags_for(node, step.name), None)
+            best = next((tag for tag in self._tags_for(node, step.name) if self._has(tag)), None)
             node = next(node.iterchildren(best), None) if best else None
             if node is None:
                 return None
@@ -121,6 +127,9 @@ class XmlTree:
         texts = _xpath(tuple(tags))(parent)
         return texts if len(texts) == count and set(map(type, texts)) == {str} else None
 
+    def _has(self, tag: str) -> bool:
+        return next(self.root.iter(tag), None) is not None
+
     @cached_property
     def _tags(self) -> dict[str, list[str]]:
         tags: dict[str, list[str]] = {}
@@ -128,40 +137,39 @@ class XmlTree:
             tags.setdefault(local_name(tag).casefold(), []).append(tag)
         return tags
 
-    def _tags_for(self, parent: Element, name: str) -> Any:
+    def _tags_for(self, parent: Element, name: str) -> Iterator[str]:
         """The tags that a name can mean, best first. In a feed, `link` is not `atom:link` while there is a choice."""
         prefix, _, local = name.rpartition(":")
         namespace = parent.nsmap.get(prefix) if prefix else parent.tag[1:].rpartition("}")[0]
-        own = f"{{{namespace}}}{local}" if namespace else local
-        if _is_name(local) and next(self.root.iter(own), None) is not None:
+        opening = f"{{{namespace}}}" if namespace else ""
+        own = opening + local
+        if _is_name(local):
             yield own
-        if (
-            prefix
-            and namespace
-            and any(tag.startswith(f"{{{namespace}}}") for tag in self._tags.get(local.casefold(), ()))
-        ):
-            yield from (
-                tag for tag in self._tags[local.casefold()] if tag != own and tag.startswith(f"{{{namespace}}}")
-            )
-            return
         others = [tag for tag in self._tags.get(local.casefold(), ()) if tag != own]
+        if prefix and namespace:
+            others = [tag for tag in others if tag.startswith(opening)]
         yield from sorted(others, key=lambda tag: local_name(tag) != local)
 
     def _first_children(self, parents: list[Any], name: str, last: bool) -> list[Any]:
-        nodes: list[Any] = [None] * len(parents)
-        missing = [number for number, parent in enumerate(parents) if parent is not None]
-        for tag in self._tags_for(parents[missing[0]], name) if missing and not name.startswith("@") else ():
-            for number in missing:
-                nodes[number] = next(parents[number].iterchildren(tag), None)
-            if not (missing := [number for number in missing if nodes[number] is None]):
+        """For each parent its first child of that name, or as a last step its attribute."""
+        present = [parent for parent in parents if parent is not None]
+        children: dict[Element, Any] = {}
+        for tag in self._tags_for(present[0], name) if present and not name.startswith("@") else ():
+            if len(present) < MANY:
+                found = [child for parent in present for child in parent.iterchildren(tag)]
+            else:
+                found = list(self.root.iter(tag))
+            children = {child.getparent(): child for child in reversed(found)} | children
+            if not (present := [parent for parent in present if parent not in children]):
                 break
-        for number in missing if last else ():
-            nodes[number] = _attribute(parents[number], name)
-        return nodes
+        if last:
+            children |= {parent: _attribute(parent, name) for parent in present if parent.keys()}
+        children.pop(None, None)
+        return list(map(children.get, parents))
 
-    def _matches(self, node: Any, step: Step) -> list[Element]:
+    def _matches(self, node: Any, step: Step, any_namespace: bool = False) -> list[Element]:
         if step.kind == "self":
-            return [node]
+            return [self.root if node is self else node]
         if step.kind == "star":
             return [self.root] if node is self else list(node)
         if step.kind == "name" or step.name.startswith("@"):
@@ -172,7 +180,8 @@ class XmlTree:
             )
         parent = self.root if node is self else node
         search = parent.iterchildren if step.kind == "key" else parent.iter if node is self else parent.iterdescendants
-        return next(filter(None, (list(search(tag)) for tag in self._tags_for(parent, step.name))), [])
+        exact = list(search("{*}" + step.name)) if any_namespace and _is_name(step.name) else []
+        return exact or next(filter(None, (list(search(tag)) for tag in self._tags_for(parent, step.name))), [])
 
     def _picked(self, elements: list[Element], picks: tuple[Pick, ...]) -> list[Element]:
         for pick in picks:
