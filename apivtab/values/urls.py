@@ -24,8 +24,12 @@ def pair_name(pair: str) -> str:
     return unquote_plus(pair.partition("=")[0])
 
 
+def parameter_name(name: str) -> str:
+    return quote(name, safe="[]$@:")
+
+
 def encoded_pair(name: str, value: str) -> str:
-    return f"{quote(name, safe='[]$@:')}={quote(value, safe='')}"
+    return f"{parameter_name(name)}={quote(value, safe='')}"
 
 
 def query_pairs(url: str) -> list[str]:

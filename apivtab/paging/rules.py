@@ -1,0 +1,59 @@
+"""What counts as an error, and how a file relaxes that for an API that needs it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from apivtab.errors import ProfileError
+from apivtab.paging.facts import is_set
+
+# Each setting's choices; the first is the default.
+_CHOICES = {
+    "notfound": ("error", "empty"),
+    "onrepeat": ("error", "end", "continue"),
+    "onshort": ("error", "end"),
+    "onemptypage": ("continue", "end"),
+    "onemptycursor": ("end", "continue"),
+    "onmissingrows": ("error", "empty"),
+    "onbadreply": ("error", "empty"),
+    "onfailure": ("error", "ignore"),
+}
+
+
+class Signal(NamedTuple):
+    """`PATH` or `PATH=VALUE`: a place in a reply that reports something."""
+
+    path: str
+    value: str | None
+
+    def raised_by(self, found: object) -> bool:
+        if self.value is None:
+            return is_set(found)
+        return found is not None and str(found).strip().lower() == self.value.lower()
+
+
+class Rules(NamedTuple):
+    notfound: str
+    onrepeat: str
+    onshort: str
+    onemptypage: str
+    onemptycursor: str
+    onmissingrows: str
+    onbadreply: str
+    onfailure: str
+    errors: tuple[Signal, ...]
+    retries: tuple[Signal, ...]
+
+
+def read_rules(settings: Mapping[str, str]) -> Rules:
+    chosen = {name: settings.get(name, choices[0]).lower() for name, choices in _CHOICES.items()}
+    for name, choice in chosen.items():
+        if choice not in _CHOICES[name]:
+            raise ProfileError(f"{name} is {choice!r}. Set it to {' or '.join(_CHOICES[name])}.")
+    return Rules(
+        **chosen, errors=_signals(settings.get("errorpath", "")), retries=_signals(settings.get("retrypath", ""))
+    )
+
+
+def _signals(text: str) -> tuple[Signal, ...]:
+    parts = (part.partition("=") for part in text.split(";") if part.strip())
+    return tuple(Signal(path.strip(), value.strip() if equals else None) for path, equals, value in parts)

@@ -1,0 +1,147 @@
+"""One small class for each way in which APIs hand out their next page."""
+
+from typing import ClassVar, Protocol
+from urllib.parse import urljoin
+
+from msgspec import Struct
+
+from apivtab.errors import PagingError
+from apivtab.paging.facts import Facts, Position
+from apivtab.values.urls import origin_of
+
+Marker = str | int | float | None
+
+
+class Strategy(Protocol):
+    @property
+    def first(self) -> Marker:
+        """The marker of the first page."""
+
+    @property
+    def placeholder(self) -> str | None:
+        """The `{name}` that can carry the marker. A strategy without one has addresses as markers."""
+
+    @property
+    def param(self) -> str | None:
+        """The query parameter that carries the marker."""
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """What it reads from a reply."""
+
+    def following(self, position: Position, facts: Facts) -> Marker:
+        """The marker of the next page; None if this page offers no way on."""
+
+    def guess(self, position: Position) -> Marker:
+        """The likely marker of the next page, before this one is in; None if only the reply can tell."""
+
+    def describe(self) -> str: ...
+
+
+class Links(Struct, frozen=True):
+    """Follows {"next": "/items?page=2"}, or a header `Link: </items?page=2>; rel="next"`."""
+
+    path: str
+    base: str | None = None
+
+    first: ClassVar[None] = None
+    placeholder: ClassVar[None] = None
+    param: ClassVar[None] = None
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path,)
+
+    def following(self, position: Position, facts: Facts) -> Marker:
+        value = facts.at(self.path)
+        link = "" if value is None or value is False else str(value).strip()
+        if not link:
+            return None
+        if self.base and origin_of(link) is None:
+            joint = "" if link.startswith(("?", "&")) or self.base.endswith(("?", "&", "=")) else "/"
+            link = self.base.rstrip("/") + joint + link.lstrip("/") if joint else self.base + link
+        return resolve_link(facts.url, link)
+
+    def guess(self, position: Position) -> Marker:
+        return None
+
+    def describe(self) -> str:
+        return f"follows the link at {self.path}"
+
+
+class Cursors(Struct, frozen=True):
+    """Follows {"items": [...], "next": "c2"} with ?after=c2."""
+
+    path: str
+    param: str | None
+    sends_empty: bool = False
+
+    first: ClassVar[None] = None
+    placeholder: ClassVar[str] = "cursor"
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path,)
+
+    def following(self, position: Position, facts: Facts) -> Marker:
+        cursor = facts.at(self.path)
+        if isinstance(cursor, bool) or not isinstance(cursor, str | int | float):  # 0 is a real cursor.
+            return None
+        return cursor if cursor != "" or self.sends_empty else None
+
+    def guess(self, position: Position) -> Marker:
+        return None
+
+    def describe(self) -> str:
+        return f"sends the cursor at {self.path} as {self.param or '{cursor}'}"
+
+
+class Offsets(Struct, frozen=True):
+    """Asks for ?offset=0, then for as many further as it received: a server may give fewer than were asked for."""
+
+    param: str | None
+    first: int
+
+    placeholder: ClassVar[str] = "offset"
+    paths: ClassVar[tuple[str, ...]] = ()
+
+    def following(self, position: Position, facts: Facts) -> Marker:
+        return self.first + position.records + facts.records if facts.records else None
+
+    def guess(self, position: Position) -> Marker:
+        return self.first + position.records + position.stride
+
+    def describe(self) -> str:
+        return f"counts rows in {self.param or '{offset}'}, from {self.first}"
+
+
+class PageNumbers(Struct, frozen=True):
+    """Asks for ?page=1, ?page=2, ..."""
+
+    param: str | None
+    first: int
+
+    placeholder: ClassVar[str] = "page"
+    paths: ClassVar[tuple[str, ...]] = ()
+
+    def following(self, position: Position, facts: Facts) -> Marker:
+        # Pages can be empty in the middle, where the server filters after it has paged.
+        stated_more = position.last_page is not None
+        return self.guess(position) if facts.records or stated_more else None
+
+    def guess(self, position: Position) -> Marker:
+        number = self.first + position.pages + 1
+        return number if position.last_page is None or number <= position.last_page else None
+
+    def describe(self) -> str:
+        return f"counts pages in {self.param or '{page}'}, from {self.first}"
+
+
+def resolve_link(current: str, link: str) -> str:
+    try:
+        address = link if origin_of(link) else urljoin(current, link)
+    except ValueError:
+        address = ""
+    if origin_of(address) is None:
+        raise PagingError(f"the next link, {link!r}, is not an http(s) address. Check the path that it is read from.")
+    return address

@@ -1,0 +1,173 @@
+"""Decides, for each declared name and each option that a file reads, what column it is and what WHERE does to it."""
+
+from apivtab.profile.declarations import Declaration
+from apivtab.profile.description import Description, table_name
+from apivtab.profile.endpoint import PAGING_NAMES, Column, Endpoint, Parameter
+from apivtab.profile.options import Options
+from apivtab.profile.reserved import is_reserved
+from apivtab.script.names import CONNECTION, INPUT, NEXT
+from apivtab.script.placeholders import find_placeholders
+from apivtab.script.usage import default_in
+from apivtab.values.types import ValueType
+
+
+def build_endpoint(description: Description, options: Options, fixed_options: frozenset[str]) -> Endpoint:
+    """`fixed_options` are part of an origin, so no statement may set them."""
+    builder = _Builder(description, options, fixed_options)
+    attrs, inputs, usage = description.attrs, description.inputs, description.usage
+    columns = [builder.visible(attr, inputs.get(name)) for name, attr in attrs.items()]
+    columns += [builder.hidden(declared) for name, declared in inputs.items() if name not in attrs and name != NEXT]
+    columns += [builder.option(name) for name in builder.options_read if builder.is_option_column(name)]
+    if _shows_inputs(options, table_name(description.file)):
+        columns = [column._replace(hidden=False) for column in columns]
+    paths = {column.name.lower(): column.path for column in columns if column.path}
+    if NEXT in inputs and (next_path := inputs[NEXT].path):
+        paths[NEXT] = next_path
+    info = usage.script.info
+    return Endpoint(
+        name=table_name(description.file),
+        file=description.file,
+        description=info.get("desc", info.get("description", "")),
+        columns=tuple(columns),
+        usage=usage,
+        paths=paths,
+        placeholders=frozenset(builder.placeholders),
+        known_names=builder.known,
+        first_next=inputs[NEXT].default if NEXT in inputs else None,
+        warnings=tuple(description.warnings),
+    )
+
+
+def _shows_inputs(options: Options, table: str) -> bool:
+    tables = {part.partition("=")[0].strip().lower() for part in (options.get("pseudocolumns") or "").split(";")}
+    return bool(tables & {"*", table.lower()})
+
+
+class _Builder:
+    def __init__(self, description: Description, options: Options, fixed_options: frozenset[str]) -> None:
+        self.usage = usage = description.usage
+        self.options = options
+        self.fixed_options = fixed_options
+        self.inputs = description.inputs
+        declarations = [*description.attrs.values(), *description.inputs.values()]
+        self.target_names = {target.name.lower() for declared in declarations for target in declared.targets}
+        self.sort_names = {
+            pair.partition("=")[0].strip("{} ").lower()
+            for declared in declarations
+            for sort in filter(None, declared.sorts)
+            for pair in sort.split("&")
+        }
+        self.known = frozenset(
+            {*usage.declared, *self.target_names, *self.sort_names, *options, *PAGING_NAMES, "refdate"}
+        )
+        self.placeholders = usage.placeholders("uri", "paramvalue", "header:value")
+        self.placeholders |= usage.placeholders("data", known=self.known)
+        for setting, option, known in (("uri", "uri", None), ("data", "body", self.known)):
+            if setting not in usage.assigned:
+                self.placeholders |= {p.name: p.steps for p in find_placeholders(options.get(option) or "", known)}
+        own = self.target_names | self.sort_names | PAGING_NAMES
+        from_braces = [name for name in self.placeholders if name not in own or options.get(name)]
+        self.options_read = list(dict.fromkeys([*usage.options_read, *from_braces]))
+        if "uri" not in usage.assigned and "uri" not in self.options_read:
+            self.options_read.insert(0, "uri")
+
+    def is_option_column(self, name: str) -> bool:
+        is_paging = name in PAGING_NAMES and name not in self.usage.options_read
+        return name not in self.usage.declared and not is_paging and self._is_open(name)
+
+    def visible(self, attr: Declaration, as_input: Declaration | None) -> Column:
+        parameter = self._parameter(attr, as_input)
+        name = attr.name.lower()
+        computed = name in self.usage.columns_set or name in self.usage.mapped
+        echoes = parameter is not None and not attr.path and not computed
+        if parameter and echoes:
+            parameter = parameter._replace(narrows=False)
+        path = attr.path or (attr.name if attr.path is None or (not echoes and not computed) else None)
+        return _column(attr, path, parameter, echoes=echoes)
+
+    def hidden(self, declared: Declaration) -> Column:
+        if parameter := self._parameter(declared, declared):
+            return _column(declared, None, parameter._replace(narrows=False), echoes=True)
+        return _column(declared, declared.path or declared.name, None, echoes=False)
+
+    def option(self, name: str) -> Column:
+        default = self.options.get(name) or self._script_default(CONNECTION, name)
+        shown = self.options.secrets.redact(default) if default else None
+        parameter = Parameter(name, "option", shown, required=False, narrows=False, as_input=False, as_option=True)
+        kind = ValueType("date" if name == "refdate" else "string")
+        return Column(name, kind, None, hidden=True, parameter=parameter, echoes=True, typed=False)
+
+    def _is_open(self, option: str) -> bool:
+        """Whether a statement may give the option a value."""
+        if option == "uri" and "uri" not in self.usage.assigned:
+            return True
+        return not self.options.is_secret(option) and option not in self.fixed_options
+
+    def _script_default(self, item: str, name: str) -> str | None:
+        return self.usage.default_of(item, name) or default_in(self.placeholders.get(name, ()))
+
+    def _parameter(self, declared: Declaration, as_input: Declaration | None) -> Parameter | None:
+        name, usage = declared.name.lower(), self.usage
+        targets = declared.targets or (as_input.targets if as_input else ())
+        targets = tuple(
+            target._replace(in_query=False)
+            if target.name.lower() in self.placeholders
+            or (target.name.lower() != name and target.name.lower() in usage.inputs_read)
+            else target
+            for target in targets
+        )
+        own_targets = {target.name.lower() for target in targets}
+        in_braces = name in self.placeholders and (
+            as_input or name in own_targets or name not in PAGING_NAMES | self.target_names
+        )
+        # An option of this name that is secret or fixes the origin is what the braces mean, not the column.
+        is_closed = bool(self.options.get(name)) and not self._is_open(name)
+        is_input = name in usage.inputs_read or bool(in_braces and not is_closed)
+        only_ranges = name in own_targets and not any("=" in target.operators for target in targets)
+        is_option = (
+            not is_closed
+            and self._is_open(name)
+            and (
+                name in usage.options_read
+                or (name == "uri" and "uri" not in usage.assigned and declared.path is None)
+                or (bool(in_braces or (as_input and is_input)) and not is_reserved(name))
+            )
+        )
+        if not (targets or is_input or is_option):
+            return None
+        declared_default = (as_input and as_input.default) or declared.default
+        option = self.options.get(name) if is_option else None
+        default = (
+            option or declared_default or self._script_default(INPUT, name) or self._script_default(CONNECTION, name)
+        )
+        required = bool(as_input and as_input.required)
+        # A filter's own default undoes the API's narrowing (state=all); any other default is a narrowing.
+        undoes = bool(declared.targets) and not option and default == declared.default
+        return Parameter(
+            name=name,
+            role="input" if as_input else "filter",
+            default=default,
+            required=required,
+            narrows=not required and (default is None or undoes),
+            as_input=is_input and not only_ranges,
+            as_option=is_option and not only_ranges,
+            targets=targets,
+            declared_default=declared_default,
+            wire_format=declared.wire_format or (as_input.wire_format if as_input else None),
+        )
+
+
+def _column(declared: Declaration, path: str | None, parameter: Parameter | None, *, echoes: bool) -> Column:
+    return Column(
+        name=declared.name,
+        kind=declared.kind,
+        path=path,
+        hidden=declared.tag == "input",
+        key=declared.key,
+        description=declared.description,
+        aggregate=declared.aggregate,
+        parameter=parameter,
+        echoes=echoes,
+        typed=declared.typed,
+        sorts=declared.sorts,
+    )

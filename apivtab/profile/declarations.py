@@ -1,0 +1,90 @@
+"""Reads the `attr` and `input` elements of a file."""
+
+import re
+from typing import NamedTuple
+
+from apivtab.documents import check_path
+from apivtab.errors import ProfileError
+from apivtab.profile.endpoint import Target
+from apivtab.profile.options import truth
+from apivtab.script.markup import Element, Place
+from apivtab.script.suggestions import suggestion
+from apivtab.values.dates import check_format
+from apivtab.values.types import ValueType, type_named
+
+_TYPES = ("string", "integer", "long", "double", "decimal", "boolean", "date", "datetime", "time")
+_ATTRIBUTES = ("xpath", "filter", "format", "filterformat", "timezone", "valueformat", "sortasc", "sortdesc", "default")
+_TARGET = re.compile(r"(.+?)(?:\s*:\s*((?:[<>]=?|==?)(?:\s*,\s*(?:[<>]=?|==?))*))?")
+
+
+class Declaration(NamedTuple):
+    tag: str
+    name: str
+    place: Place
+    kind: ValueType
+    typed: bool
+    path: str | None  # Empty on a column that only filters.
+    key: bool
+    required: bool
+    aggregate: bool
+    description: str
+    default: str | None
+    targets: tuple[Target, ...]
+    wire_format: str | None
+    sorts: tuple[str | None, str | None]
+
+
+def read_declaration(element: Element, warnings: list[str]) -> Declaration:
+    given = {name: text.strip() for name, text in element.attributes.items()}
+    place = element.place
+    if not (name := given.get("name", "")):
+        raise place.fault(f"<{element.tag}> needs a name.")
+    for attribute in given.keys() - set(_ATTRIBUTES):
+        if len(attribute) > 3 and (mend := suggestion(attribute, _ATTRIBUTES)):
+            warnings.append(f'{place}: "{name}" has the attribute {attribute}, which is not used.{mend}')
+    written_type = given.get("type", "")
+    type_name = type_named(written_type)
+    if type_name is None and written_type.lower() not in ("", "unknown"):
+        warnings.append(
+            f'{place}: "{name}" has type "{written_type}", so it is text.{suggestion(written_type, _TYPES)}'
+        )
+    kind = ValueType(type_name or "string", given.get("format") or None, given.get("timezone") or None)
+    path = given.get("xpath", given.get("jsonpath"))
+    try:
+        if kind.name in ("date", "datetime", "time"):
+            check_format(kind.format, kind.timezone)
+        check_format(given.get("filterformat") or None, kind.timezone)
+        if path:
+            check_path(path)
+    except (ValueError, ProfileError) as error:
+        raise place.fault(f'"{name}": {error}') from None
+    return Declaration(
+        tag=element.tag,
+        name=name,
+        place=place,
+        kind=kind,
+        typed=type_name is not None,
+        path=path,
+        key=bool(truth(given.get("key", ""))),
+        # On an attr, `required` speaks of writes.
+        required=element.tag == "input" and bool(truth(given.get("required", given.get("req", "")))),
+        aggregate=given.get("valueformat", "").lower() == "aggregate",
+        description=given.get("desc", given.get("description", "")),
+        default=element.attributes.get("default", element.attributes.get("def")) or None,
+        targets=_targets(given.get("filter", ""), place),
+        wire_format=given.get("filterformat") or None,
+        sorts=(given.get("sortasc") or None, given.get("sortdesc") or None),
+    )
+
+
+def _targets(text: str, place: Place) -> tuple[Target, ...]:
+    """`since:>=,>;until:<=,<`, `state` or `{id}`."""
+    targets = []
+    for part in filter(None, map(str.strip, text.replace("\\[", "[").replace("\\]", "]").split(";"))):
+        match = _TARGET.fullmatch(part)
+        if match is None or re.search(r"[<>=\s]", match[1]):
+            raise place.fault(f'cannot read the filter "{part}". Write it as "name" or "name:>=,>", with = < <= > >=.')
+        operators = frozenset(sign.strip().replace("==", "=") for sign in (match[2] or "=").split(","))
+        is_placeholder = match[1].startswith("{") and match[1].endswith("}")
+        targets.append(Target(match[1][1:-1] if is_placeholder else match[1], operators, not is_placeholder))
+    return tuple(targets)

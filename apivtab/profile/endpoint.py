@@ -1,0 +1,65 @@
+"""One table, as its file and the options describe it."""
+
+from typing import Literal, NamedTuple
+
+from apivtab.script.usage import Usage
+from apivtab.values.types import ValueType
+
+PAGING_NAMES = frozenset({"page", "offset", "limit", "cursor"})
+
+
+class Target(NamedTuple):
+    """Where a comparison goes: a query parameter, or the `{name}` that the file puts in its place."""
+
+    name: str
+    operators: frozenset[str]
+    in_query: bool
+
+
+class Parameter(NamedTuple):
+    """What WHERE can do to the request through one column."""
+
+    name: str  # In lower case, as the script reads it.
+    role: Literal["input", "filter", "option"]
+    default: str | None
+    required: bool
+    # Without a value the API gives all rows, so a comparison that cannot be sent is simply made here.
+    narrows: bool
+    as_input: bool  # The script reads it as `[_input.name]` or `{name}`.
+    as_option: bool  # The script reads it as `[_connection.name]` or `{name}`.
+    targets: tuple[Target, ...] = ()
+    declared_default: str | None = None  # The `default` attribute, which we send; `def()` is the script's own work.
+    wire_format: str | None = None
+
+    @property
+    def operators(self) -> tuple[str, ...]:
+        sent = {operator for target in self.targets for operator in target.operators}
+        sent |= {"="} if self.as_input or self.as_option else set()
+        return tuple(operator for operator in ("=", ">", ">=", "<", "<=") if operator in sent)
+
+
+class Column(NamedTuple):
+    name: str
+    kind: ValueType
+    path: str | None  # Where the reply has it; None if only the script or the request gives it.
+    hidden: bool = False
+    key: bool = False
+    description: str = ""
+    aggregate: bool = False
+    parameter: Parameter | None = None
+    echoes: bool = False  # It shows the value sent, when one is.
+    typed: bool = True  # The file states its type.
+    sorts: tuple[str | None, str | None] = (None, None)  # The parameters that ask for ascending and descending order.
+
+
+class Endpoint(NamedTuple):
+    name: str
+    file: str
+    description: str
+    columns: tuple[Column, ...]
+    usage: Usage
+    paths: dict[str, str]  # The reply path of each declared name, by lower-case name.
+    placeholders: frozenset[str]  # The `{name}`s that its requests hold.
+    known_names: frozenset[str]  # What counts as a placeholder in a body.
+    first_next: str | None  # The default of `rows@next`.
+    warnings: tuple[str, ...]

@@ -1,0 +1,126 @@
+"""Finds a profile's files: in a folder, beside one .rsd, in an .apip archive, or bundled."""
+
+import os
+import posixpath
+from pathlib import Path
+
+from apivtab.errors import ProfileError
+from apivtab.script.limits import MAX_FILE_BYTES
+from apivtab.script.suggestions import suggestion
+
+ProfileSource = str | os.PathLike[str]
+
+_BUNDLED = Path(__file__).parent.parent / "bundled"
+
+
+class ProfileFiles:
+    """`tables` are the names of the .rsd files. Nothing outside the profile can be read through this."""
+
+    def __init__(self, name: str, location: Path, tables: list[str]) -> None:
+        self.name = name
+        self.location = location
+        self.tables = sorted(tables, key=str.lower)
+
+    def read_bytes(self, name: str, limit: int) -> bytes | None:
+        """Names ignore case, as they did where many profiles were written."""
+        name = posixpath.normpath(name.replace("\\", "/"))
+        if name.startswith(("/", "../")) or ":" in name:
+            raise ProfileError(f"{name} is outside the profile. Copy it into the profile's folder.")
+        try:
+            data = self._read(name, limit + 1)
+        except OSError as error:
+            raise ProfileError(f"cannot be read: {error.strerror or error}.", name) from None
+        if data is not None and len(data) > limit:
+            raise ProfileError(f"is larger than the limit of {limit >> 20} MB.", name)
+        return data
+
+    def read_text(self, name: str) -> str | None:
+        data = self.read_bytes(name, MAX_FILE_BYTES)
+        try:
+            return None if data is None else data.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise ProfileError("this is not UTF-8 text. Save the file as UTF-8.", name, line) from None
+
+    def _read(self, name: str, most: int) -> bytes | None:
+        folder = self.location if self.location.is_dir() else self.location.parent
+        path = folder / name
+        if not path.is_file() and path.parent.is_dir():
+            path = next((other for other in path.parent.iterdir() if other.name.lower() == path.name.lower()), path)
+        if not path.is_file():
+            return None
+        if name not in self.tables and not path.resolve().is_relative_to(folder):
+            raise ProfileError(f"{name} links to a file outside the profile. Copy it into the profile's folder.")
+        with path.open("rb") as file:
+            return file.read(min(most, path.stat().st_size))
+
+
+class _Archive(ProfileFiles):
+    def __init__(self, location: Path) -> None:
+        import zipfile
+
+        try:
+            with zipfile.ZipFile(location) as archive:
+                members = [member for member in archive.namelist() if not member.startswith("__MACOSX/")]
+        except (zipfile.BadZipFile, OSError):
+            raise ProfileError("is not a zip archive, as an .apip file must be.", str(location)) from None
+        # Zipping a folder puts everything one level down.
+        root = posixpath.commonpath([posixpath.dirname(m.replace("\\", "/")) for m in members if _is_table(m)] or [""])
+        named = {posixpath.relpath(member.replace("\\", "/"), root or "."): member for member in members}
+        self._members = {name.lower(): member for name, member in named.items()}
+        super().__init__(location.stem, location, list(filter(_is_table, named)))
+
+    def _read(self, name: str, most: int) -> bytes | None:
+        import zipfile
+        import zlib
+
+        if name.lower() not in self._members:
+            return None
+        try:
+            with zipfile.ZipFile(self.location) as archive, archive.open(self._members[name.lower()]) as file:
+                return file.read(most)
+        except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+            raise ProfileError(f"cannot be unpacked: {error}.", name) from None
+
+
+def bundled_names() -> list[str]:
+    return sorted(folder.name for folder in _BUNDLED.iterdir() if folder.is_dir() and _tables_in(folder))
+
+
+def find_profile(source: ProfileSource) -> ProfileFiles:
+    if not isinstance(source, str | os.PathLike) or not os.fspath(source).strip():
+        raise ProfileError("a profile is given as a folder, an .rsd or .apip file, or a bundled profile's name.")
+    given = os.fspath(source)
+    try:
+        return _find(given, Path(os.path.expanduser(given)).resolve())
+    except (OSError, ValueError) as error:
+        raise ProfileError(f"cannot open the profile {given!r}: {getattr(error, 'strerror', error)}.") from None
+
+
+def _find(given: str, path: Path) -> ProfileFiles:
+    if path.is_dir() and (tables := _tables_in(path)):
+        return ProfileFiles(path.name, path, tables)
+    if (name := given.strip().lower()) in bundled_names():
+        return ProfileFiles(name, (_BUNDLED / name).resolve(), _tables_in(_BUNDLED / name))
+    if path.is_dir():
+        raise ProfileError(
+            f"the folder {given} holds no .rsd file. `apivtab new URL -p {given} --name TABLE` writes one."
+        )
+    if not path.exists():
+        raise ProfileError(
+            f"there is no profile {given!r}.{suggestion(given, bundled_names())} "
+            f"Give a folder, an .rsd or .apip file, or one of: {', '.join(bundled_names())}."
+        )
+    if path.suffix.lower() in (".apip", ".zip"):
+        return _Archive(path)
+    if not _is_table(path.name):
+        raise ProfileError(f"{given} is not a profile. Give a folder, an .rsd file or an .apip archive.")
+    return ProfileFiles(path.stem, path, [path.name])
+
+
+def _is_table(name: str) -> bool:
+    return name.lower().endswith(".rsd") and not posixpath.basename(name).startswith(".")
+
+
+def _tables_in(folder: Path) -> list[str]:
+    return list(filter(_is_table, os.listdir(folder)))

@@ -1,0 +1,124 @@
+"""Loads a profile: its files, and its options from all their sources."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from apivtab.errors import OptionError, ProfileError
+from apivtab.profile.columns import build_endpoint
+from apivtab.profile.description import Description, describe, table_name
+from apivtab.profile.endpoint import PAGING_NAMES, Endpoint
+from apivtab.profile.files import ProfileFiles, ProfileSource, find_profile
+from apivtab.profile.manifest import Manifest, read_manifest
+from apivtab.profile.options import GivenOptions, Options, Source, environment_options, environment_prefix, read_options
+from apivtab.profile.reserved import names_a_file, routes_credentials
+from apivtab.script.usage import authority_names
+from apivtab.values.dates import parse_instant
+from apivtab.values.secrets import sounds_secret
+
+# A key written straight into an address. Narrower than `sounds_secret`, which would take sort_key=name too.
+_KEY_IN_ADDRESS = re.compile(
+    r"[?&](?:(?:api|access|auth|app|private|client|subscription)?[_-]?(?:key|token|secret)|password|appid)=([^&#{\[\s]+)",
+    re.IGNORECASE,
+)
+
+
+class Profile(NamedTuple):
+    name: str
+    files: ProfileFiles
+    options: Options
+    endpoints: dict[str, Endpoint]
+    faults: dict[str, ProfileError]  # The tables whose files are broken.
+    secret_options: frozenset[str]  # The secrets that its files read.
+
+
+def load_profile(source: ProfileSource, given: GivenOptions = None, *, from_sql: bool = False) -> Profile:
+    """Reads files only. Options `from_sql` are trusted less than a caller's."""
+    files = find_profile(source)
+    manifest = read_manifest(files)
+    described: dict[str, Description] = {}
+    faults: dict[str, ProfileError] = {}
+    in_headers: set[str] = set()
+    for file in files.tables:
+        name = table_name(file)
+        try:
+            if twin := next((other for other in (*described, *faults) if other.lower() == name.lower()), None):
+                name = twin
+                described.pop(twin, None)
+                raise ProfileError(f"another file also makes the table {twin}. Rename one of them.", file)
+            description = describe(file, files)
+            usage = description.usage
+            in_headers |= (
+                usage.options_reaching("header:value", "customheaders", "user", "password")
+                - PAGING_NAMES
+                - (usage.declared - set(usage.options_read))
+            )
+            described[name] = description
+        except ProfileError as fault:
+            faults[name] = fault if fault.file else ProfileError(str(fault), file)
+
+    layers = {
+        Source.PROFILE: manifest.options,
+        Source.ENVIRONMENT: environment_options(files.name),
+        Source.SQL if from_sql else Source.CALLER: read_options(given, expand=not from_sql),
+    }
+    secret_names = {*manifest.secrets, *in_headers}
+    options = Options(files.name, str(files.location), layers, secret_names=secret_names, public_names=manifest.public)
+    _refuse_stored_secrets(manifest, options)
+    _check_reference_date(options)
+    fixed = frozenset(
+        authority_names(options.get("uri") or "").union(
+            *(each.usage.authority_options() for each in described.values())
+        )
+    )
+    _guard_sql_options(options, fixed)
+    addresses = [text for each in described.values() for text in each.usage.literal_text("uri")]
+    for key in _KEY_IN_ADDRESS.findall("\n".join([options.get("uri") or "", *addresses])):
+        options.secrets.add(unquote(key))
+
+    endpoints = {}
+    for name, description in described.items():
+        try:
+            endpoints[name] = build_endpoint(description, options, fixed)
+        except ProfileError as fault:
+            faults[name] = fault if fault.file else ProfileError(str(fault), description.file)
+    read = {name for e in endpoints.values() for name in (*e.usage.options_read, *(e.placeholders - e.usage.declared))}
+    return Profile(files.name, files, options, endpoints, faults, frozenset(filter(options.is_secret, read)))
+
+
+def _refuse_stored_secrets(manifest: Manifest, options: Options) -> None:
+    for name, value in manifest.options.items():
+        if value and options.is_secret(name) and (sounds_secret(name) or name in manifest.secrets):
+            raise manifest.fault(
+                name,
+                f"{name} is a secret, and this file gets shared. Set {environment_prefix(options.profile)}"
+                f'{name.upper()} instead or, if it is no secret, write public = ["{name}"] above [options].',
+            )
+
+
+def _check_reference_date(options: Options) -> None:
+    if (text := options.get("refdate")) and parse_instant(text) is None:
+        raise OptionError(f"option RefDate must be a date such as 2020-01-31, not {text!r}.")
+
+
+def _guard_sql_options(options: Options, fixed: frozenset[str]) -> None:
+    in_sql = [name for name in options.layers.get(Source.SQL, ()) if options.get(name) != _without_sql(options, name)]
+    prefix = environment_prefix(options.profile)
+    for name in filter(names_a_file, in_sql):
+        raise OptionError(f"an option given in SQL cannot name a local file. Set {prefix}{name.upper()} instead.")
+    held = [
+        name
+        for name in options
+        if options.source(name) is Source.ENVIRONMENT
+        and (options.is_secret(name) or name in ("customurlparams", "sslclientcert"))
+    ]
+    for name in in_sql:
+        if held and (name in fixed or routes_credentials(name)):
+            raise OptionError(
+                f"the option {name}, given in SQL, would decide where {prefix}{held[0].upper()} is sent. "
+                f"Set {prefix}{name.upper()} too, or give both in SQL."
+            )
+
+
+def _without_sql(options: Options, name: str) -> str | None:
+    return options.layers[Source.ENVIRONMENT].get(name) or options.layers[Source.PROFILE].get(name)

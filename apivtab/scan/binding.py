@@ -1,0 +1,136 @@
+"""Gives a plan its values: one binding for each scan that has to be made."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from apivtab.errors import DataError, NotSupportedError
+from apivtab.profile import Column, Endpoint, Parameter, Target
+from apivtab.scan.plan import Plan, Term
+from apivtab.scan.pushdown import EQUALS, as_sent, bound, equality, fits, targets_for, typed
+from apivtab.scan.variables import Variables
+from apivtab.values.text import Origin, Text, literal, plain
+from apivtab.values.types import SqlValue
+
+Argument = SqlValue | set[SqlValue] | list[SqlValue]
+# The comparisons that one scan sends, as (column, operator, value). Equal ones mean equal requests.
+Key = tuple[tuple[int, str, SqlValue], ...]
+
+
+class Binding(NamedTuple):
+    inputs: dict[str, Text]
+    options: dict[str, Text]  # What this scan has in place of the connection's.
+    query: list[tuple[str, Text]]
+    echoed: dict[int, SqlValue]
+    defaults: dict[str, str]  # The parameters that WHERE left at their default.
+
+
+def refuse_unsendable(endpoint: Endpoint, plan: Plan) -> None:
+    for index, operator in plan.refused:
+        column = endpoint.columns[index]
+        operators = [*column.parameter.operators, "IN"] if column.parameter else []
+        raise NotSupportedError(
+            f"{column.name} is a parameter of the request, and the API cannot be asked for {column.name} {operator} ... "
+            f"Filtering here would miss rows never fetched. Give {column.name} with {' or '.join(operators)}."
+        )
+
+
+def keys_of(endpoint: Endpoint, plan: Plan, arguments: Sequence[Argument]) -> Iterator[Key]:
+    """One key for each distinct combination of IN values. NULL matches nothing, so it gives none."""
+    choices = []
+    for term, argument in zip(plan.terms, arguments, strict=True):
+        if term.use == "limit" or (term.operator == "IS" and argument is None):
+            continue
+        values = [
+            value for value in (argument if isinstance(argument, set | list) else [argument]) if value is not None
+        ]
+        if not values:
+            return iter(())
+        if term.use == "send" and (sendable := _distinct(endpoint.columns[term.column], term, values)):
+            choices.append(
+                [(term.column, "=" if term.operator in EQUALS else term.operator, value) for value in sendable]
+            )
+    return product(*choices)
+
+
+def rows_wanted(plan: Plan, arguments: Sequence[Argument]) -> int | None:
+    counts = {
+        t.operator: a for t, a in zip(plan.terms, arguments, strict=True) if t.use == "limit" and isinstance(a, int)
+    }
+    return counts["LIMIT"] + max(counts.get("OFFSET", 0), 0) if counts.get("LIMIT", -1) >= 0 else None
+
+
+def bind(endpoint: Endpoint, variables: Variables, key: Key, order: tuple[int, bool] | None) -> Binding:
+    binding = Binding({}, {}, [], {}, {})
+    for index, column in enumerate(endpoint.columns):
+        if column.parameter:
+            comparisons = [(operator, value) for at, operator, value in key if at == index]
+            _bind_column(binding, variables, index, column, column.parameter, comparisons)
+    for pair in (endpoint.columns[order[0]].sorts[order[1]] or "").split("&") if order else ():
+        name, _, value = (part.strip("{} ") for part in pair.partition("="))
+        _send(binding, Target(name, frozenset(), name.lower() not in endpoint.placeholders), literal(value))
+    return binding
+
+
+def _distinct(column: Column, term: Term, values: Sequence[SqlValue]) -> list[SqlValue]:
+    """Empty if the term is better not sent at all."""
+    if column.parameter and column.parameter.narrows:
+        if not all(fits(column, value, term.is_literal) for value in values):
+            return []
+    elif any(isinstance(value, bytes) for value in values):
+        raise DataError(f"{column.name} was given a BLOB, which cannot be sent. Use CAST(... AS TEXT).")
+    in_order = sorted(values, key=lambda value: (isinstance(value, str), value))
+    return list({typed(column, value): value for value in in_order}.values())
+
+
+def _bind_column(
+    binding: Binding,
+    variables: Variables,
+    index: int,
+    column: Column,
+    parameter: Parameter,
+    comparisons: list[tuple[str, SqlValue]],
+) -> None:
+    filled = set()
+    for operator, value in comparisons:
+        binding.echoed.setdefault(index, typed(column, value))
+        if operator == "=":
+            _give(binding, parameter, as_sent(column, value, exact=not parameter.narrows))
+        for target, applied in targets_for(column, operator):
+            sent = equality(column, value) if applied == "=" else bound(column, operator, applied, value)
+            if sent is not None:
+                filled.add(target)
+                _send(binding, target, sent)
+
+    option = variables.given(parameter.name) if parameter.as_option else None
+    text = parameter.declared_default if option is None else plain(option)
+    default = (
+        None
+        if text is None
+        else as_sent(column, text, option[0].origin if option else Origin.PROFILE_OPTION, exact=True)
+    )
+    has_value = any(operator == "=" for operator, _ in comparisons)
+    if default and not has_value and parameter.as_input:
+        binding.inputs.setdefault(parameter.name, default)
+    elif default and not has_value and option is None and parameter.as_option:
+        binding.options[parameter.name] = default
+    first = min(parameter.targets, key=lambda target: "=" not in target.operators, default=None)
+    if default and first and first not in filled:
+        _send(binding, first, default)
+    if not comparisons and (shown := text or parameter.default) is not None:
+        binding.defaults[column.name] = shown = variables.secrets.redact(shown)
+        binding.echoed[index] = typed(column, shown)
+
+
+def _give(binding: Binding, parameter: Parameter, value: Text) -> None:
+    if parameter.as_input:
+        binding.inputs[parameter.name] = value
+    if parameter.as_option:
+        binding.options[parameter.name] = value
+
+
+def _send(binding: Binding, target: Target, value: Text) -> None:
+    if target.in_query:
+        binding.query.append((target.name, value))
+    else:
+        binding.inputs[target.name.lower()] = value

@@ -1,0 +1,173 @@
+"""One table's rows within a statement: what a virtual table's cursor does, without any SQLite in it."""
+
+import contextlib
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise, tee
+from operator import itemgetter
+
+import msgspec
+
+from apivtab.errors import Error, ReplyError
+from apivtab.scan.binding import Argument, Key, keys_of, refuse_unsendable, rows_wanted
+from apivtab.scan.join_keys import JoinKeys
+from apivtab.scan.kept_rows import KeptRows, likeness
+from apivtab.scan.pace import Pace
+from apivtab.scan.plan import Plan
+from apivtab.scan.pushdown import typed
+from apivtab.scan.scan import Scan
+from apivtab.scan.source import Table
+from apivtab.scan.statement import Statement
+from apivtab.scan.supply import Ahead, Live, Supply, Unavailable
+from apivtab.script.items import Row
+from apivtab.values.types import SqlValue
+
+_KEYS_IN_SIGHT = 64
+
+
+class Cursor:
+    def __init__(self, statement: Statement, table: Table) -> None:
+        self._statement = statement
+        self._table = table
+        self._seen: Counter[bytes] = Counter()
+
+    def filter(self, plan: Plan, arguments: Sequence[Argument]) -> Iterator[list[Row]]:
+        """Batches that are never empty, of rows that hold `plan.columns`. It may give rows that SQLite then drops.
+
+        During a rehearsal it may raise Unavailable, which must end that rehearsal.
+        """
+        self._seen.clear()
+        try:
+            refuse_unsendable(self._table.endpoint, plan)
+            yield from self._rehearsed(plan, arguments) if self._statement.seeking else self._live(plan, arguments)
+            return
+        except Error as error:
+            failure = error
+        raise self._table.blame(failure)
+
+    def identities(self, rows: list[Row]) -> list[bytes]:
+        """For each row of the current batch, a name that it has in every scan; call it at most once a batch.
+
+        `a=1 OR b=2` may be two scans whose common rows SQLite drops by this name. Rows that are equal in all the
+        columns in use pass or fail every test together, so their content and their number among equals are enough.
+        """
+        names = []
+        for row in rows:
+            content = hashlib.blake2b(msgspec.msgpack.encode(row), digest_size=16).digest()
+            self._seen[content] += 1
+            names.append(b"%b%d" % (content, self._seen[content]))
+        return names
+
+    def _live(self, plan: Plan, arguments: Sequence[Argument]) -> Iterator[list[Row]]:
+        statement = self._statement
+        statement.replies.check()
+        join = statement.keys(self._table, plan)
+        limit = rows_wanted(plan, arguments)
+        if limit is not None:
+            join.pace.limit = limit
+        keys, later = tee(keys_of(self._table.endpoint, plan, arguments))
+        is_list = any(term.is_list for term in plan.terms)
+        if is_list:
+            join.expect(islice(later, _KEYS_IN_SIGHT))
+        # A plan's first run may well be its only one; a second shows that it is inside a loop.
+        rehearse = (lambda: statement.rehearse_for(join)) if join.read else None
+        for key in keys:
+            if join.has_read(key):
+                yield from self._again(plan, arguments, key, join)
+                continue
+            if is_list:
+                join.expect(islice(later, 1))
+            join.arrive(key, rehearse, lambda coming, requests: self._start(plan, coming, requests))
+            for rows in self._rows(plan, key, self._supply(join)):
+                join.pace.rows += len(rows)
+                yield rows
+
+    def _supply(self, join: JoinKeys) -> Live:
+        return Live(
+            self._statement.replies, Pace(self._table.source.client.max_concurrency, join.pace.limit), join.pace
+        )
+
+    def _again(self, plan: Plan, arguments: Sequence[Argument], key: Key, join: JoinKeys) -> Iterator[list[Row]]:
+        statement, columns = self._statement, self._table.endpoint.columns
+        name = (join, repr(key))
+        if name not in statement.kept:
+            finders = [
+                (plan.columns.index(t.column), likeness(columns[t.column])) for t in plan.terms if t.use == "find"
+            ]
+            statement.kept[name] = KeptRows(self._rows(plan, key, self._supply(join)), finders, statement.row_spill)
+        return statement.kept[name].matching(_sought(plan, arguments))
+
+    def _rehearsed(self, plan: Plan, arguments: Sequence[Argument]) -> Iterator[list[Row]]:
+        """The scan that asked notes its keys and gives nothing. The others give only what has been fetched."""
+        statement = self._statement
+        join = statement.keys(self._table, plan)
+        for key in keys_of(self._table.endpoint, plan, arguments):
+            kept = statement.kept.get((join, repr(key)))
+            if join is statement.seeking:
+                join.expect([key])
+                if not join.wants_more:
+                    raise Unavailable
+            elif kept and kept.is_complete:
+                yield from kept.matching(_sought(plan, arguments))
+            else:
+                yield from self._rows(plan, key, Supply(statement.replies))
+
+    def _start(self, plan: Plan, key: Key, requests: int) -> None:
+        replies = self._statement.replies
+
+        def fetch() -> None:
+            # Whatever goes wrong here goes wrong again for the reader, if it gets this far.
+            with contextlib.suppress(Exception):
+                for _ in self._rows(plan, key, Ahead(replies, requests)):
+                    pass
+
+        if self._table.endpoint.usage.repeatable:
+            replies.workers.submit(fetch, self._table.source.client.max_concurrency)
+
+    def _rows(self, plan: Plan, key: Key, supply: Supply) -> Iterator[list[Row]]:
+        columns = self._table.endpoint.columns
+        context = self._statement.context(self._table)
+        binding = self._table.bind(context, key, plan.order)
+        echoed = [i for i in plan.columns if columns[i].echoes and (i in binding.echoed or columns[i].path is None)]
+        fetched = [index for index in plan.columns if index not in echoed]
+        echoes = tuple(binding.echoed.get(index) for index in echoed)
+        places = [[*fetched, *echoed].index(index) for index in plan.columns]
+        # SQLite checks a whole IN list, so it would keep a row that the API gave for two of the values.
+        listed = {term.column for term in plan.terms if term.is_list}
+        checks = [
+            (fetched.index(at), typed(columns[at], value)) for at, _, value in key if at in listed and at in fetched
+        ]
+        last: list[Row] = []
+        for rows in Scan(context, binding, [columns[index] for index in fetched], supply).batches():
+            for place, value in checks:
+                rows = [row for row in rows if row[place] == value]
+            if echoes:
+                rows = [row + echoes for row in rows]
+            if places != sorted(places):
+                rows = list(map(itemgetter(*places), rows))
+            if plan.order and rows:
+                self._check_order(plan, plan.order, [*last, *rows])
+                last = rows[-1:]
+            if rows:
+                yield rows
+
+    def _check_order(self, plan: Plan, order: tuple[int, bool], rows: list[Row]) -> None:
+        """SQLite has been told that it need not sort, so a server that does not is an error."""
+        place = plan.columns.index(order[0])
+        for earlier, later in pairwise([row[place] for row in (reversed(rows) if order[1] else rows)]):
+            if _rank(earlier) > _rank(later):
+                name = self._table.endpoint.columns[order[0]].name
+                raise ReplyError(
+                    f"the file says that the API can sort by {name}, but its rows are not in SQLite's order at "
+                    f"{earlier!r} and {later!r}. Remove that from the file, or write ORDER BY +{name}."
+                )
+
+
+def _sought(plan: Plan, arguments: Sequence[Argument]) -> list[SqlValue]:
+    pairs = zip(plan.terms, arguments, strict=True)
+    return [argument for term, argument in pairs if term.use == "find" and not isinstance(argument, set | list)]
+
+
+def _rank(value: SqlValue) -> tuple[int, object]:
+    return (0, 0) if value is None else (2 if isinstance(value, str) else 1, value)

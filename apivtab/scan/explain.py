@@ -1,0 +1,77 @@
+"""What a plan would do, in words. Nothing is sent."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from apivtab.errors import Error
+from apivtab.scan.binding import Argument, Key, keys_of, refuse_unsendable
+from apivtab.scan.plan import Plan
+from apivtab.scan.source import Table
+
+_MOST_REQUESTS = 20
+_STAND_IN = "xx{}xx"
+
+
+class Explanation(NamedTuple):
+    table: str
+    requests: list[str]  # The first request of each scan, with secrets masked.
+    pushed: list[str]
+    defaults: dict[str, str]
+    local: list[str]
+    paging: str
+    notes: list[str]
+
+
+def explain(table: Table, plan: Plan, runs: Sequence[Sequence[Argument]] | None) -> Explanation:
+    """`runs` are the arguments that SQLite would give; None if they come from rows not yet fetched."""
+    try:
+        return _explain(table, plan, runs)
+    except Error as error:
+        failure = error
+    raise table.blame(failure)
+
+
+def _explain(table: Table, plan: Plan, runs: Sequence[Sequence[Argument]] | None) -> Explanation:
+    endpoint, columns = table.endpoint, table.endpoint.columns
+    refuse_unsendable(endpoint, plan)
+    sent = [term for term in plan.terms if term.use == "send"]
+    notes = []
+    keys: list[Key] = [tuple((term.column, term.operator, _stand_in(columns[term.column].name)) for term in sent)]
+    if runs is not None:
+        keys = list(
+            dict.fromkeys(key for run in runs for key in islice(keys_of(endpoint, plan, run), _MOST_REQUESTS + 1))
+        )
+    elif sent:
+        notes.append("one scan for each distinct value that the statement supplies")
+    if len(keys) > _MOST_REQUESTS:
+        notes.append(f"only the first {_MOST_REQUESTS} scans are shown")
+    requests, defaults, paging = [], {}, ""
+    for key in keys[:_MOST_REQUESTS]:
+        binding, order, exchange = table.preview(key, plan.order)
+        defaults = binding.defaults
+        if order:
+            body = (order.request.body or b"").decode(errors="replace")
+            requests.append(f"{order.request.method} {order.request.url}\n{body}".strip())
+        if exchange is None:
+            paging = "the script decides, from this first reply"
+        elif exchange.local_file:
+            requests.append(f"read the file {exchange.local_file[0]}")
+        elif exchange.pager.enabled:
+            paging = exchange.pager.strategy.describe() if exchange.pager.strategy else "the script sets rows@next"
+    for term in sent:
+        name = columns[term.column].name
+        requests = [request.replace(_stand_in(name), f"<{name}>") for request in requests]
+    used = {at for key in keys for at, _, _ in key}
+    spelled = [(term.column, f"{columns[term.column].name} {'IN' if term.is_list else term.operator}") for term in sent]
+    pushed = [text for at, text in spelled if at in used]
+    if plan.order:
+        pushed.append(f"ORDER BY {columns[plan.order[0]].name}{' DESC' if plan.order[1] else ''}")
+    local = [f"{columns[at].name} {operator}" for at, operator in plan.local]
+    local += [text for at, text in spelled if keys and at not in used]
+    redact = table.source.profile.options.secrets.redact
+    return Explanation(endpoint.name, list(map(redact, requests)), pushed, defaults, local, paging, notes)
+
+
+def _stand_in(name: str) -> str:
+    return "https://" * (name.lower() == "uri") + _STAND_IN.format(name.encode().hex())

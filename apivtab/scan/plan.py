@@ -1,0 +1,53 @@
+"""A plan is a small value, since SQLite stores it as text between planning and running."""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import msgspec
+
+# The collation of datetime columns, under which two spellings of one instant are equal.
+INSTANT = "INSTANT"
+
+
+class Constraint(NamedTuple):
+    """One term of WHERE, as SQLite shows it. `operator` is its SQL spelling, or LIMIT or OFFSET."""
+
+    column: int
+    operator: str
+    usable: bool = True
+    collation: str = "BINARY"
+    is_list: bool = False  # An IN whose values can all be had at once.
+    is_literal: bool = False
+
+
+class Term(msgspec.Struct, frozen=True, array_like=True):
+    """What to do with one argument: send it, find rows by it here, or take it as a hint of how many are wanted."""
+
+    use: Literal["send", "find", "limit"]
+    column: int
+    operator: str
+    is_list: bool = False
+    is_literal: bool = False
+
+
+class Plan(msgspec.Struct, frozen=True, omit_defaults=True):
+    columns: tuple[int, ...]  # What each row holds, in order.
+    terms: tuple[Term, ...] = ()
+    order: tuple[int, bool] | None = None  # The column by which the server sorts, and whether descending.
+    local: tuple[tuple[int, str], ...] = ()  # Comparisons that SQLite makes after the fetch.
+    refused: tuple[tuple[int, str], ...] = ()  # Comparisons that can neither be sent nor be made here.
+
+    def to_text(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def from_text(text: str) -> "Plan":
+        return msgspec.json.decode(text, type=Plan)
+
+
+class Choice(NamedTuple):
+    plan: Plan
+    arguments: tuple[tuple[int, bool], ...]  # For each term: its constraint, and whether SQLite need not check it.
+    cost: float
+    rows: int

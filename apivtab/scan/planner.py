@@ -1,0 +1,124 @@
+"""Decides what each constraint does, and at what cost. It sends nothing and keeps nothing."""
+
+from collections.abc import Iterable, Sequence
+
+from apivtab.profile import Column, Parameter
+from apivtab.scan.plan import INSTANT, Choice, Constraint, Plan, Term
+from apivtab.scan.pushdown import EQUALS, targets_for
+from apivtab.scan.source import Table
+
+# Far above any local table, so that a join feeds its keys to the API when it can.
+_WHOLE_TABLE = 1e12
+# A plan that lacks a value stays possible, since `(repo='a' AND x=1) OR (repo='b' AND y=2)` is first planned with
+# no constraints at all. It fails, naming the value, only if it is run.
+_LACKING = 1e40
+_HARMLESS = ("IS NULL", "IS NOT NULL")
+
+
+def choose_plan(
+    table: Table, constraints: Sequence[Constraint], used: Iterable[int], order: Sequence[tuple[int, bool]] = ()
+) -> Choice:
+    """`used` are the columns that the statement reads; `order` is its ORDER BY, as (column, descending)."""
+    columns = table.endpoint.columns
+    taken: list[tuple[Term, int, bool]] = []
+    local: list[tuple[int, str]] = []
+    refused: list[tuple[int, str]] = []
+    lacking = 0
+    on_columns = [(n, c) for n, c in enumerate(constraints) if c.operator not in ("LIMIT", "OFFSET")]
+    for index, column in enumerate(columns):
+        own = [(n, c) for n, c in on_columns if c.column == index]
+        sent = _sendable(column, own) if column.parameter else []
+        taken += [(_term("send", c), n, column.echoes and c.operator != "IS") for n, c in sent]
+        has_value = any(c.operator in EQUALS for _, c in sent)
+        sets_view = column.parameter is not None and not column.parameter.narrows and not has_value
+        # FROM repos r JOIN issues i ON i.repo = r.name has no repo yet if issues goes first.
+        awaited = sets_view and any(not c.usable and c.operator in EQUALS for _, c in own)
+        lacking += awaited or (not sent and column.name in table.required)
+        for n, constraint in own:
+            if not constraint.usable or (n, constraint) in sent:
+                continue
+            is_refused = sets_view and constraint.operator not in _HARMLESS
+            (refused if is_refused else local).append((index, _spelling(column, constraint)))
+            if not is_refused and not sent and _can_find(column, constraint):
+                taken.append((_term("find", constraint), n, False))
+
+    sends = [term for term, _, _ in taken if term.use == "send"]
+    sort = order[0] if len(order) == 1 and 0 <= order[0][0] < len(columns) else None
+    if sort and (not columns[sort[0]].sorts[sort[1]] or any(term.is_list for term in sends)):
+        sort = None
+    cost, rows = _estimate(table, [term for term, _, _ in taken])
+    if not order or sort:
+        limits = [(n, c) for n, c in enumerate(constraints) if c.usable and c.operator in ("LIMIT", "OFFSET")]
+        taken += [(Term("limit", -1, c.operator), n, False) for n, c in limits]
+    wanted = {index for index in used if 0 <= index < len(columns)} | {
+        c.column for _, c in on_columns if c.column < len(columns)
+    }
+    wanted |= {sort[0]} if sort else set()
+    plan = Plan(
+        columns=tuple(sorted(wanted, key=lambda index: (columns[index].echoes, index))),
+        terms=tuple(term for term, _, _ in taken),
+        order=sort,
+        local=tuple(local),
+        refused=tuple(refused),
+    )
+    return Choice(
+        plan, tuple((n, omit) for _, n, omit in taken), cost * _LACKING ** min(lacking + bool(refused), 6), rows
+    )
+
+
+def _term(use: str, constraint: Constraint) -> Term:
+    return Term(
+        "send" if use == "send" else "find",
+        constraint.column,
+        constraint.operator,
+        constraint.is_list,
+        constraint.is_literal,
+    )
+
+
+def _compares_exactly(column: Column, constraint: Constraint) -> bool:
+    collation = constraint.collation.upper()
+    return collation == "BINARY" or (collation == INSTANT and column.kind.name == "datetime")
+
+
+def _spelling(column: Column, constraint: Constraint) -> str:
+    operator = "IN" if constraint.is_list else constraint.operator
+    plain = _compares_exactly(column, constraint) or constraint.operator not in (*EQUALS, "<", "<=", ">", ">=")
+    return operator if plain else f"{operator} COLLATE {constraint.collation}"
+
+
+def _can_find(column: Column, constraint: Constraint) -> bool:
+    return constraint.operator == "=" and not constraint.is_list and _compares_exactly(column, constraint)
+
+
+def _sendable(column: Column, own: list[tuple[int, Constraint]]) -> list[tuple[int, Constraint]]:
+    """One equality, or else one bound for each of the API's range parameters."""
+    parameter = column.parameter
+    usable = [(n, c) for n, c in own if c.usable and _compares_exactly(column, c)]
+    equalities = [(n, c) for n, c in usable if c.operator in EQUALS]
+    if equalities and parameter and (_takes_value(parameter) or targets_for(column, "=")):
+        return [min(equalities, key=lambda pair: (pair[1].operator != "=", pair[1].is_list))]
+    bounds = {}
+    for n, constraint in reversed(usable):
+        for target, _ in targets_for(column, constraint.operator):
+            bounds[target] = (n, constraint)
+    return sorted(set(bounds.values()))
+
+
+def _takes_value(parameter: Parameter) -> bool:
+    return parameter.as_input or parameter.as_option
+
+
+def _estimate(table: Table, terms: list[Term]) -> tuple[float, int]:
+    columns = table.endpoint.columns
+    sent = [(columns[term.column], term) for term in terms if term.use == "send"]
+    views = {c.name for c, _ in sent if c.parameter and (not c.parameter.narrows or c.name in table.required)}
+    narrowing = [(column, term) for column, term in sent if column.name not in views]
+    keyed = [column.parameter for column, term in narrowing if term.operator in EQUALS and column.parameter]
+    cost = _WHOLE_TABLE * 0.01 ** min(len(views), 4)
+    if keyed and not views:
+        return cost * (1e-10 if any(map(_takes_value, keyed)) else 1e-9) / len(keyed), 10
+    # Two of these must cost more than none. Else SQLite may split `repo IN (SELECT ...) AND (x=1 OR y=2)` into one
+    # scan for each branch, and it does not hand those scans the repo.
+    others = len(terms) - len(views)
+    return cost * (0.55 + 0.2 / others if others > 0 else 1), 10 if keyed or len(terms) > len(sent) else 1000

@@ -1,0 +1,177 @@
+"""An attached profile, and its tables."""
+
+import contextlib
+from collections.abc import Sequence
+from functools import cached_property
+
+from apivtab.errors import Error, MissingInput, PagingError, ProfileError, ReplyError
+from apivtab.http import Client, Reply, Request
+from apivtab.profile import Endpoint, GivenOptions, Profile, ProfileSource, load_profile
+from apivtab.profile.options import environment_prefix
+from apivtab.scan.binding import Binding, Key, bind
+from apivtab.scan.events import Listener, PageEvent
+from apivtab.scan.exchange import Context, Exchange
+from apivtab.scan.replies import Order, Replies
+from apivtab.scan.scan import Scan
+from apivtab.scan.supply import Preview, Unavailable
+from apivtab.scan.variables import Variables
+from apivtab.script.names import CONNECTION, INPUT
+from apivtab.script.suggestions import suggestion
+from apivtab.values.urls import origin_of
+
+
+class Source:
+    """Making one reads the profile's files and sends nothing."""
+
+    def __init__(
+        self,
+        profile: ProfileSource,
+        options: GivenOptions = None,
+        listeners: Sequence[Listener] = (),
+        *,
+        from_sql: bool = False,
+    ) -> None:
+        self.profile: Profile = load_profile(profile, options, from_sql=from_sql)
+        self.client = Client(self.profile.options)
+        self.listeners = listeners
+        self.tables = {name: Table(self, endpoint) for name, endpoint in self.profile.endpoints.items()}
+        self.faults = {name: self._redacted(fault) for name, fault in self.profile.faults.items()}
+
+    def table(self, name: str) -> "Table":
+        """By name, in any letter case. A broken file's fault is raised here."""
+        for known, table in self.tables.items():
+            if known.lower() == name.lower():
+                return table
+        for known, fault in self.faults.items():
+            if known.lower() == name.lower():
+                raise fault.with_traceback(None)
+        raise ProfileError(
+            f"the profile {self.profile.name} has no table {name}.{suggestion(name, self.tables)} "
+            f"It has: {', '.join(self.tables)}."
+        )
+
+    def origins(self) -> frozenset[str]:
+        """The origins that the files and the options fix."""
+        return self._origins
+
+    def close(self) -> None:
+        self.client.close()
+
+    def announce(self, table: str, request: Request, reply: Reply, rows: int, total: int | None) -> None:
+        for listener in self.listeners:
+            url = self.profile.options.secrets.redact(request.url)
+            listener(PageEvent(table, request.method, url, reply.status, reply.seconds, rows, total))
+
+    def stored_secret(self, name: str) -> str | None:
+        return self.client.stored_secret(name, self._origins)
+
+    @cached_property
+    def _origins(self) -> frozenset[str]:
+        orders = (table.probe[1] for table in self.tables.values())
+        own = origin_of(self.profile.options.get("uri") or "")
+        return frozenset([own] if own else []).union(*(order.request.origins for order in orders if order))
+
+    def _redacted(self, fault: ProfileError) -> ProfileError:
+        fault.args = (self.profile.options.secrets.redact(str(fault)),)
+        return fault
+
+
+class Table:
+    def __init__(self, source: Source, endpoint: Endpoint) -> None:
+        self.source = source
+        self.endpoint = endpoint
+
+    @property
+    def required(self) -> frozenset[str]:
+        """The columns that a query must give a value."""
+        return self.probe[0]
+
+    def context(self) -> Context:
+        source = self.source
+        variables = Variables(source.profile.options)
+        return Context(source.profile, self.endpoint, source.client, variables, source.announce, source.stored_secret)
+
+    def bind(self, context: Context, key: Key, order: tuple[int, bool] | None = None) -> Binding:
+        for index, column in enumerate(self.endpoint.columns):
+            parameter = column.parameter
+            if parameter and parameter.required and parameter.default is None and all(at != index for at, _, _ in key):
+                raise MissingInput(f"{INPUT}.{parameter.name} has no value.", f"{INPUT}.{parameter.name}")
+        return bind(self.endpoint, context.variables, key, order)
+
+    def preview(self, key: Key, order: tuple[int, bool] | None = None) -> tuple[Binding, Order | None, Exchange | None]:
+        """The first request of a scan, without sending it."""
+        context = self.context()
+        binding = self.bind(context, key, order)
+        supply = Preview(Replies(bool, bool))
+        scan = Scan(context, binding, [], supply)
+        with contextlib.suppress(Unavailable):
+            next(scan.batches(), None)
+        return binding, supply.order, scan.exchange
+
+    @cached_property
+    def probe(self) -> tuple[frozenset[str], Order | None]:
+        """What the first request cannot be made without, found by trying to make it; and that request."""
+        columns = self.endpoint.columns
+        needed: dict[int, str] = {}
+        order = None
+        while order is None:
+            try:
+                order = self.preview(tuple((index, "=", value) for index, value in needed.items()))[1]
+                break
+            except MissingInput as error:
+                index = self._parameter_named(error.name)
+                if index is None or index in needed:
+                    break
+                is_address = columns[index].name.lower() == "uri"
+                needed[index] = (
+                    "https://given.invalid"
+                    if is_address
+                    else "2000-01-01"
+                    if "date" in columns[index].kind.name
+                    else "1"
+                )
+            except Error:
+                break
+        return frozenset(columns[index].name for index in needed), order
+
+    def blame(self, error: Error) -> Error:
+        """Readies an error for the user: it names this table and holds no secret."""
+        if error.table is None:
+            message = self._with_mend(error) if isinstance(error, MissingInput) else str(error)
+            error.table = self.endpoint.name
+            error.args = (self.source.profile.options.secrets.redact(f"{error.table}: {message}"),)
+            error.__cause__ = error.__context__ = None
+        if isinstance(error, ReplyError | PagingError):
+            self.source.client.forget()
+        return error
+
+    def _parameter_named(self, name: str) -> int | None:
+        name = name.removeprefix(f"{INPUT}.").removeprefix(f"{CONNECTION}.")
+        for index, column in enumerate(self.endpoint.columns):
+            if column.parameter and name in (
+                column.parameter.name,
+                *(t.name.lower() for t in column.parameter.targets),
+            ):
+                return index
+        return None
+
+    def _with_mend(self, error: MissingInput) -> str:
+        written, index = error.name, self._parameter_named(error.name)
+        error.name = name = written.removeprefix(f"{INPUT}.").removeprefix(f"{CONNECTION}.")
+        message = str(error).replace(written, name)
+        as_option = (
+            f"the option {name} (-o {name}=..., or {environment_prefix(self.source.profile.name)}{name.upper()})"
+        )
+        if index is not None and (parameter := (column := self.endpoint.columns[index]).parameter):
+            mend = f"Add WHERE {column.name} {(parameter.operators or '=')[0]} '...'"
+            return f"{message} {mend}, or set {as_option}." if parameter.role == "option" else f"{message} {mend}."
+        usage = self.endpoint.usage
+        hint = suggestion(name.rpartition(".")[2], usage.declared | usage.assigned | set(self.source.profile.options))
+        if written.startswith(CONNECTION):
+            return f"{message} Set {as_option}, or declare an input of that name in {self.endpoint.file}.{hint}"
+        if written in usage.unknown:
+            return (
+                f"{usage.unknown[written]}: {message} Nothing declares or sets it, and no reply had it.{hint} "
+                "Literal brackets are written \\[ and \\]."
+            )
+        return f"{message} The request that {self.endpoint.file} describes needs it."

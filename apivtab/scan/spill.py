@@ -1,0 +1,53 @@
+"""Where a statement keeps what it may need again: in memory at first, then in an unlinked temporary file."""
+
+import threading
+from typing import IO
+
+from apivtab.errors import OperationalError
+
+MEMORY_BYTES = 16 << 20
+
+Spot = tuple[int, int]
+
+
+class Spill:
+    def __init__(self) -> None:
+        self._room = MEMORY_BYTES
+        self._file: IO[bytes] | None = None
+        self._end = 0
+        self._lock = threading.Lock()
+
+    def has_room(self, size: int) -> bool:
+        """Claims memory for something, if there is enough left."""
+        fits = size <= self._room
+        self._room -= size * fits
+        return fits
+
+    def write(self, data: bytes) -> Spot:
+        import tempfile
+
+        with self._lock:
+            try:
+                self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+                self._file.seek(self._end)
+                self._file.write(data)
+                self._file.flush()
+            except OSError as error:
+                raise OperationalError(
+                    f"cannot write a temporary file: {error.strerror}. Set TMPDIR to a folder with room."
+                ) from None
+            self._end += len(data)
+            return self._end - len(data), len(data)
+
+    def read(self, spot: Spot) -> bytes:
+        with self._lock:
+            if self._file is None:
+                raise OperationalError("the statement has ended.")
+            self._file.seek(spot[0])
+            return self._file.read(spot[1])
+
+    def close(self) -> None:
+        with self._lock:
+            if self._file:
+                self._file.close()
+            self._file = None

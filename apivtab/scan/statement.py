@@ -1,0 +1,83 @@
+"""What the scans of one running statement share."""
+
+import time
+from collections.abc import Hashable
+
+from apivtab.scan.exchange import Context
+from apivtab.scan.join_keys import JoinKeys
+from apivtab.scan.kept_rows import KeptRows
+from apivtab.scan.pace import Pace
+from apivtab.scan.plan import Plan
+from apivtab.scan.replies import Replies
+from apivtab.scan.source import Table
+from apivtab.scan.spill import Spill
+
+# Rehearsals may take this much time, and this share of the statement's.
+_REHEARSAL_SECONDS = 0.05
+_REHEARSAL_SHARE = 0.2
+
+
+class Engine:
+    """What the SQL engine can tell of, and do with, the running statement. Knowing nothing only costs speed."""
+
+    def is_interrupted(self) -> bool:
+        return False
+
+    def is_single_pass(self) -> bool:
+        """Whether it reads one table, once."""
+        return False
+
+    def limit(self) -> int | None:
+        """The rows of its result that it asks for."""
+        return None
+
+    def rehearse(self, seconds: float) -> bool:
+        """Runs it again, nested, with cursors of the same Statement, and throws its rows away.
+
+        Only for a statement without side effects. True if that ran to its end, or can never be done.
+        """
+        return True
+
+
+class Statement:
+    """Close it when its last cursor closes: that ends its requests, threads and files."""
+
+    def __init__(self, engine: Engine | None = None) -> None:
+        self.engine = engine = engine or Engine()
+        self.replies = Replies(engine.is_interrupted, engine.is_single_pass)
+        self.row_spill = Spill()
+        self.kept: dict[Hashable, KeptRows] = {}
+        # While the statement is rehearsed: the plan whose keys are sought.
+        self.seeking: JoinKeys | None = None
+        self._contexts: dict[Table, Context] = {}
+        self._keys: dict[tuple[Table, Plan], JoinKeys] = {}
+        self._started = time.monotonic()
+        self._rehearsed = 0.0
+
+    def context(self, table: Table) -> Context:
+        if table not in self._contexts:
+            self._contexts[table] = table.context()
+        return self._contexts[table]
+
+    def keys(self, table: Table, plan: Plan) -> JoinKeys:
+        if (table, plan) not in self._keys:
+            self._keys[table, plan] = JoinKeys(Pace(table.source.client.max_concurrency, self.engine.limit()))
+        return self._keys[table, plan]
+
+    def rehearse_for(self, keys: JoinKeys) -> bool:
+        """SQLite hands over join keys one at a time, so the only way to learn the next ones is to run ahead of it."""
+        start = time.monotonic()
+        seconds = _REHEARSAL_SECONDS + _REHEARSAL_SHARE * (start - self._started) - self._rehearsed
+        if seconds < _REHEARSAL_SECONDS / 2:
+            return False
+        self.seeking = keys
+        try:
+            return self.engine.rehearse(seconds)
+        finally:
+            self.seeking = None
+            self._rehearsed += time.monotonic() - start
+
+    def close(self) -> None:
+        self.replies.close()
+        self.kept.clear()
+        self.row_spill.close()

@@ -1,0 +1,58 @@
+"""`{name}` placeholders, which are filled after the script has run and only in the file's own text."""
+
+import re
+from collections.abc import Callable, Container, Iterator
+from typing import NamedTuple
+
+from apivtab.script.expressions import Step, constant, parse_steps
+from apivtab.script.formatters import apply_formatter, check_formatter
+from apivtab.values.text import Piece, Text, literal, refiller, with_holes
+
+_PLACEHOLDER = re.compile(r"\{([^\W\d][\w.@-]*)(?::([^{}|\"\0]+?))?\s*(\|[^{}\0]*)?\}")
+_QUERY_MEMBER = re.compile(r'"query"\s*:\s*"((?:\\.|[^"\\])*)"|[?&]query=([^&]*)', re.DOTALL)
+_GRAPHQL = re.compile(
+    r"(?:\s|\\[nrt])*(?:(?:query|mutation|subscription|fragment)\b[^={]*(?:\(.*)?\{|\{[^}]*[{(]|\{\s)", re.DOTALL
+)
+
+
+class Placeholder(NamedTuple):
+    name: str
+    date_format: str | None
+    steps: tuple[Step, ...]
+    start: int
+    end: int
+
+
+def find_placeholders(outline: str, known: Container[str] | None = None) -> Iterator[Placeholder]:
+    """In an address or header any name is a placeholder; in a body (pass `known`) only a known one is."""
+    if "{" not in outline:
+        return
+    graphql = [m.span() for m in _QUERY_MEMBER.finditer(outline) if _GRAPHQL.match(m[1] or m[2] or "")]
+    for match in _PLACEHOLDER.finditer(outline):
+        name = match[1].lower()
+        if (known is not None and name not in known) or any(start <= match.start() < end for start, end in graphql):
+            continue
+        steps = parse_steps(match[3]) if match[3] else ()
+        if steps is not None and (not match[2] or name == "refdate"):
+            for step in steps:
+                check_formatter(step.formatter, len(step.arguments))
+            yield Placeholder(name, match[2], steps, *match.span())
+
+
+def fill(text: Text, value_of: Callable[[str], Text], known: Container[str] | None = None) -> Text:
+    outline = with_holes(text)
+    if "{" not in outline:
+        return text
+    refilled = refiller(text)
+    pieces: list[Piece] = []
+    position = 0
+    for placeholder in find_placeholders(outline, known):
+        pieces += refilled(outline[position : placeholder.start])
+        value = value_of(placeholder.name)
+        if placeholder.date_format:
+            value = apply_formatter("todate", value, [literal(placeholder.date_format)])
+        for step in placeholder.steps:
+            value = apply_formatter(step.formatter, value, [literal(constant(a) or "") for a in step.arguments])
+        pieces += value
+        position = placeholder.end
+    return (*pieces, *refilled(outline[position:]))

@@ -1,0 +1,189 @@
+"""The PEP 249 cursor."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, Self, TypeVar
+
+import apsw
+
+from apivtab.errors import ProgrammingError
+from apivtab.sqlite.catalog import Catalog
+from apivtab.sqlite.column_types import adapted, type_code
+from apivtab.sqlite.execution import Bindings, Execution
+from apivtab.sqlite.failures import FOREIGN, translated
+from apivtab.sqlite.statements import first_word, split
+
+ResultRow = tuple[Any, ...]
+Description = tuple[tuple[str, str | None, None, None, None, None, None], ...]
+_Result = TypeVar("_Result")
+
+_CHANGES_ROWS = ("INSERT", "UPDATE", "DELETE", "REPLACE")
+
+
+class Cursor:
+    """Rows are fetched from the API as they are asked for here."""
+
+    def __init__(self, connection: Any, db: apsw.Connection, catalog: Catalog) -> None:
+        self.connection = connection
+        self.arraysize = 1
+        self.rowcount = -1
+        self.lastrowid: int | None = None
+        self._db = db
+        self._catalog = catalog
+        self._cursor: apsw.Cursor | None = None
+        self._closed = False
+        self._reset()
+
+    @property
+    def description(self) -> Description | None:
+        values = self._first[0] if self._first else [None] * len(self._columns)
+        columns = zip(self._columns, values, strict=True)
+        return (
+            tuple(
+                (name, type_code(declared, value), None, None, None, None, None) for (name, declared), value in columns
+            )
+            or None
+        )
+
+    def execute(self, sql: str, parameters: Bindings | None = None) -> Self:
+        bindings = _bindings(parameters)
+        return self._start(sql, bindings, lambda cursor, text: cursor.execute(text, bindings))
+
+    def executemany(self, sql: str, seq_of_parameters: Iterable[Bindings]) -> Self:
+        def run(cursor: apsw.Cursor, text: str) -> apsw.Cursor:
+            cursor.executemany(text, map(_bindings, seq_of_parameters)).fetchall()
+            return cursor
+
+        return self._start(sql, (), run)
+
+    def executescript(self, sql: str) -> Self:
+        for statement in split(sql):
+            for _ in self.execute(statement):
+                pass
+        return self
+
+    def fetchone(self) -> ResultRow | None:
+        return next(iter(self.fetchmany(1)), None)
+
+    def fetchmany(self, size: int | None = None) -> list[ResultRow]:
+        return self._step(list, islice(self._result(), max(self.arraysize if size is None else size, 0)))
+
+    def fetchall(self) -> list[ResultRow]:
+        return self._step(list, self._result())
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> ResultRow:
+        # Spelled out, since a loop over the cursor pays for it on every row.
+        if self._failure or self._closed:
+            self._check()
+        catalog = self._catalog
+        outer, catalog.running = catalog.running, self._execution
+        try:
+            return next(self._rows)
+        except StopIteration:
+            raise
+        except BaseException as error:
+            failure = self._failed(error)
+        finally:
+            catalog.running = outer
+        raise failure
+
+    def close(self) -> None:
+        self._reset()
+        self._closed = True
+
+    def setinputsizes(self, sizes: object) -> None:
+        pass
+
+    def setoutputsize(self, size: int, column: int | None = None) -> None:
+        pass
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _reset(self) -> None:
+        if self._cursor is not None:
+            self._cursor.close(True)
+        self._cursor = None
+        self._rows: Iterator[ResultRow] = iter(())
+        self._first: list[ResultRow] = []
+        self._columns: list[tuple[str, str | None]] = []
+        self._execution: Execution | None = None
+        self._failure: str | None = None
+
+    def _start(self, sql: str, bindings: Bindings, run: Callable[[apsw.Cursor, str], apsw.Cursor]) -> Self:
+        self._reset()
+        self._check()
+        statements = split(sql) if isinstance(sql, str) else None
+        if statements is None or len(statements) > 1:
+            raise ProgrammingError("execute takes the text of one statement. Use executescript for several.")
+        text = "".join(statements)
+        self.rowcount, self._execution = -1, Execution(self._db, text, bindings)
+        self._step(self._run, text, run)
+        return self
+
+    def _run(self, sql: str, run: Callable[[apsw.Cursor, str], apsw.Cursor]) -> None:
+        db, columns, writes = self._db, self._columns, []
+
+        def starting(cursor: apsw.Cursor, *_: object) -> bool:
+            # Only now can the columns of a result without rows be seen.
+            columns[:] = cursor.get_description()
+            if not cursor.is_readonly and not cursor.is_explain and first_word(sql) in (*_CHANGES_ROWS, "WITH"):
+                writes.append(True)
+                if not db.in_transaction:
+                    db.execute("BEGIN")
+                cursor.exec_trace = None
+            return True
+
+        self._cursor = cursor = db.cursor()
+        cursor.exec_trace, cursor.convert_binding = starting, adapted
+        before = db.total_changes()
+        self._rows = run(cursor, sql)
+        if writes:
+            self._rows = iter(list(self._rows))
+            self.rowcount, self.lastrowid = db.total_changes() - before, db.last_insert_rowid()
+        elif not all(declared for _, declared in columns):
+            self._first = list(islice(self._rows, 1))
+            self._rows = chain(self._first, self._rows)
+
+    def _result(self) -> Iterator[ResultRow]:
+        self._check()
+        if self._execution is None:
+            raise ProgrammingError("there is nothing to fetch: execute a statement first.")
+        return self._rows
+
+    def _check(self) -> None:
+        if self._closed:
+            raise ProgrammingError("the cursor is closed.")
+        if self._failure:
+            raise ProgrammingError(f"the statement failed, so its rows are not complete: {self._failure}")
+
+    def _step(self, work: Callable[..., _Result], *arguments: object) -> _Result:
+        catalog = self._catalog
+        outer, catalog.running = catalog.running, self._execution
+        try:
+            return work(*arguments)
+        except BaseException as error:
+            failure = self._failed(error)
+        finally:
+            catalog.running = outer
+        raise failure
+
+    def _failed(self, error: BaseException) -> BaseException:
+        """After a failure the cursor keeps failing, or the rows before it would look like all of them."""
+        failure = translated(error, self._catalog.tables) if isinstance(error, FOREIGN) else error
+        self._failure = str(failure) or type(failure).__name__
+        if self._cursor is not None:
+            self._cursor.close(True)
+        return failure
+
+
+def _bindings(parameters: Bindings | None) -> Bindings:
+    if isinstance(parameters, str | bytes):
+        raise ProgrammingError("parameters are given as a sequence or a mapping: write [value], not value.")
+    return () if parameters is None else parameters

@@ -1,0 +1,104 @@
+"""One run of one SQL statement on an apsw connection, as the scans need to know it."""
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import apsw
+
+from apivtab.errors import Error
+from apivtab.scan import Cursor, Engine, Statement, Table
+from apivtab.scan.supply import Unavailable
+from apivtab.sqlite.statements import final_limit, reading_part
+
+Bindings = Sequence[Any] | Mapping[str, Any]
+
+_HAS_EFFECTS = frozenset(
+    {"random", "randomblob", "changes", "total_changes", "last_insert_rowid", "load_extension", "sqlite_log"}
+)
+_CALLS = ("Function", "PureFunc", "AggStep", "AggStep1")
+_STEPS_BETWEEN_CHECKS = 2000
+
+
+class Execution(Engine):
+    """Its Statement lives from the opening of its first API cursor to the closing of its last."""
+
+    def __init__(self, db: apsw.Connection, sql: str = "", bindings: Bindings = ()) -> None:
+        self.db = db
+        self.sql = sql
+        self.bindings = bindings
+        self._statement: Statement | None = None
+        self._cursors = 0
+
+    def cursor(self, table: Table) -> Cursor:
+        """Each must be matched by a call of `leave`."""
+        self._statement = self._statement or Statement(self)
+        self._cursors += 1
+        return Cursor(self._statement, table)
+
+    def leave(self) -> None:
+        self._cursors -= 1
+        if not self._cursors and self._statement:
+            statement, self._statement = self._statement, None
+            statement.close()
+
+    def is_interrupted(self) -> bool:
+        return self.db.is_interrupted
+
+    def is_single_pass(self) -> bool:
+        return self._is_single_pass
+
+    def limit(self) -> int | None:
+        return final_limit(self.sql, self.bindings)
+
+    def rehearse(self, seconds: float) -> bool:
+        if self._harmless_sql is None:
+            return True
+        deadline = time.monotonic() + seconds
+        self.db.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS, id=self)
+        try:
+            for _ in self._query(self._harmless_sql):
+                pass
+        except (Unavailable, Error, apsw.Error):
+            return False
+        finally:
+            self.db.set_progress_handler(None, id=self)
+        return True
+
+    def query_plan(self) -> list[str]:
+        return [row[3] for row in self._query(self.sql, explain=2)]
+
+    def _query(self, sql: str, explain: int = -1) -> apsw.Cursor:
+        cursor = self.db.cursor()
+        # The connection's own tracers are for the user's statements.
+        cursor.row_trace = lambda _, row: row
+        cursor.exec_trace = lambda *_: True
+        return cursor.execute(sql, self.bindings, explain=explain)
+
+    @cached_property
+    def _is_single_pass(self) -> bool:
+        try:
+            steps = " | ".join(self.query_plan())
+        except apsw.Error:
+            return False
+        return len(re.findall(r"\b(?:SCAN|SEARCH) ", steps)) == 1 and not re.search(
+            "CORRELATED|MULTI-INDEX|RECURSIVE", steps
+        )
+
+    @cached_property
+    def _harmless_sql(self) -> str | None:
+        """The part of the statement that reads, if running that twice can change nothing."""
+        sql = reading_part(self.sql)
+        try:
+            program = [(row[1], row[3], row[5]) for row in self._query(sql, explain=1)]
+            listed = Execution(self.db)._query(
+                "SELECT name FROM pragma_function_list GROUP BY name HAVING min(builtin)"
+            )
+            harmless = {name for (name,) in listed} - _HAS_EFFECTS
+        except apsw.Error:
+            return None
+        writes = any(opcode == "VUpdate" or (opcode == "Transaction" and p2) for opcode, p2, _ in program)
+        called = {str(p4).partition("(")[0].lower() for opcode, _, p4 in program if opcode in _CALLS}
+        return sql if program and not writes and called <= harmless else None

@@ -1,0 +1,45 @@
+"""SQLite's errors, as ours."""
+
+from collections.abc import Iterable
+
+import apsw
+
+from apivtab import errors
+from apivtab.script.suggestions import suggestion
+
+FOREIGN = (apsw.Error, TypeError, OverflowError, KeyError, ValueError)
+
+_KINDS: tuple[tuple[type[Exception] | tuple[type[Exception], ...], type[errors.Error]], ...] = (
+    (apsw.InterruptError, errors.Interrupted),
+    (apsw.ConstraintError, errors.IntegrityError),
+    ((apsw.TooBigError, apsw.MismatchError, OverflowError, UnicodeError), errors.DataError),
+    ((apsw.NotADBError, apsw.CorruptError), errors.DatabaseError),
+    (apsw.InternalError, errors.InternalError),
+    (
+        (apsw.SQLError, apsw.BindingsError, apsw.ThreadingViolationError, apsw.ConnectionClosedError),
+        errors.ProgrammingError,
+    ),
+    (apsw.Error, errors.OperationalError),
+)
+
+
+def translated(error: Exception, tables: Iterable[str] = ()) -> errors.Error:
+    kind = next((ours for theirs, ours in _KINDS if isinstance(error, theirs)), errors.ProgrammingError)
+    message = f"no value was given for the parameter {error}" if isinstance(error, KeyError) else str(error)
+    return kind(message + _mend(message, list(tables)))
+
+
+def _mend(message: str, tables: list[str]) -> str:
+    """SQLite gives these no code of their own. Only the advice depends on their wording."""
+    if message.endswith("may not be modified") and "sqlite_" not in message:
+        return ": API tables are read-only. Copy one with CREATE TABLE copy AS SELECT ..., and change the copy."
+    if (
+        message.startswith("no such table: main.") and message.partition("main.")[2] in tables
+    ) or "unsafe use of virtual table" in message:
+        return (
+            ". A view or trigger stored in a database file cannot read API tables. Make it TEMP or, if you trust "
+            "the file, open it with --trust-db or trust_database=True."
+        )
+    if message.startswith("no such table: ") and tables:
+        return f".{suggestion(message.partition(': ')[2], tables)} The API tables are: {', '.join(tables[:20])}."
+    return ""

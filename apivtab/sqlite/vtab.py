@@ -1,0 +1,113 @@
+"""An API table as an apsw virtual table."""
+
+from collections.abc import Callable, Iterator, Sequence
+from operator import length_hint
+from typing import Any
+
+import apsw
+
+from apivtab.scan import Constraint, Cursor, Plan, Table, choose_plan
+from apivtab.script.items import Row
+from apivtab.sqlite.execution import Execution
+from apivtab.sqlite.schema import OPERATORS, columns_used
+from apivtab.values.types import SqlValue
+
+
+class VirtualTable:
+    """`number` names the table in a query plan; `running` gives the execution that a new cursor belongs to."""
+
+    def __init__(self, table: Table, number: int, running: Callable[[], Execution]) -> None:
+        self._table = table
+        self._number = number
+        self._running = running
+
+    def BestIndexObject(self, info: apsw.IndexInfo) -> bool:
+        constraints = [
+            Constraint(
+                column=info.get_aConstraint_iColumn(n),
+                operator=OPERATORS.get(info.get_aConstraint_op(n), "a function"),
+                usable=info.get_aConstraint_usable(n),
+                collation=info.get_aConstraint_collation(n),
+                is_list=info.get_aConstraintUsage_in(n),
+                is_literal=info.get_aConstraint_rhs(n) is not None,
+            )
+            for n in range(info.nConstraint)
+        ]
+        # GROUP BY and DISTINCT come as an order too, but gain nothing from the server's.
+        order = [
+            (info.get_aOrderBy_iColumn(n) if not info.distinct else -1, info.get_aOrderBy_desc(n))
+            for n in range(info.nOrderBy)
+        ]
+        choice = choose_plan(self._table, constraints, columns_used(info.colUsed, self._table.endpoint), order)
+        for position, (n, omit) in enumerate(choice.arguments, 1):
+            info.set_aConstraintUsage_argvIndex(n, position)
+            info.set_aConstraintUsage_omit(n, omit)
+            if constraints[n].is_list:
+                info.set_aConstraintUsage_in(n, True)
+        info.idxNum, info.idxStr = self._number, choice.plan.to_text()
+        info.estimatedCost, info.estimatedRows = choice.cost, choice.rows
+        info.orderByConsumed = choice.plan.order is not None
+        return True
+
+    def Open(self) -> "VirtualCursor":
+        return VirtualCursor(self._table, self._running())
+
+    def Disconnect(self) -> None:
+        pass
+
+    Destroy = Disconnect
+
+
+class VirtualCursor:
+    """SQLite calls Next and Eof for every row and Column for every value, so those do as little as they can."""
+
+    __slots__ = ("_batches", "_cursor", "_execution", "_identities", "_places", "_rest", "_row", "_rows", "_width")
+
+    def __init__(self, table: Table, execution: Execution) -> None:
+        self._execution = execution
+        self._cursor: Cursor = execution.cursor(table)
+        self._width = len(table.endpoint.columns) + 1
+        self._batches: Iterator[list[Row]] = iter(())
+        self._rest: Iterator[Row] = iter(())
+        self._row: Row | None = None
+
+    def Filter(self, _number: int, text: str, arguments: Sequence[Any]) -> None:
+        plan = Plan.from_text(text)
+        # Columns that no row holds lead past its end. Only the identity is ever asked for.
+        self._places = places = [self._width] * self._width
+        for place, index in enumerate(plan.columns):
+            places[index] = place
+        self._batches = self._cursor.filter(plan, arguments)
+        self._next_batch()
+
+    def Next(self) -> None:
+        for self._row in self._rest:  # noqa: B020
+            return
+        self._next_batch()
+
+    def Eof(self) -> bool:
+        return self._row is None
+
+    def Column(self, index: int) -> SqlValue:
+        try:
+            return self._row[self._places[index]]  # type: ignore[index]
+        except IndexError:
+            return self._identity() if index == self._width - 1 else None
+
+    def Close(self) -> None:
+        self._batches = iter(())
+        self._execution.leave()
+
+    def _next_batch(self) -> None:
+        self._row = None
+        self._rows: list[Row] = []
+        self._rest = iter(())
+        self._rows = next(self._batches, [])
+        self._identities: list[bytes] | None = None
+        self._rest = iter(self._rows)
+        self._row = next(self._rest, None)
+
+    def _identity(self) -> bytes:
+        if self._identities is None:
+            self._identities = self._cursor.identities(self._rows)
+        return self._identities[-1 - length_hint(self._rest)]
