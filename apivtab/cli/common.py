@@ -2,17 +2,16 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
 import apivtab
+from apivtab import Connection, Cursor
 from apivtab.cli.progress import Progress, log_request
-
-if TYPE_CHECKING:
-    from apivtab import Connection
+from apivtab.sqlite.statements import first_word
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -120,7 +119,7 @@ def connected(
     trust_database: bool = False,
     demo: bool = False,
     verbose: bool = False,
-) -> Iterator["Connection"]:
+) -> Iterator[Connection]:
     """A connection with every profile attached, which reports its requests on stderr."""
     if demo and _DEMO_PROFILE not in [_read_profile(text).profile for text in profiles]:
         profiles = [_DEMO_PROFILE, *profiles]
@@ -135,6 +134,22 @@ def connected(
             connection.attach(each.profile, name=each.name, options=each.options)
         connection.listeners.append(log_request if verbose else Progress())
         yield connection
+        if database and connection.sqlite.in_transaction:
+            raise click.ClickException("A transaction was left open, so its changes are undone. End it with COMMIT.")
+
+
+@contextlib.contextmanager
+def executed(connection: Connection, statement: str, bindings: Mapping[str, object] | None = None) -> Iterator[Cursor]:
+    """Runs a statement as SQLite's own shell would: committed on its own, unless the user has begun a transaction."""
+    on_its_own = not connection.sqlite.in_transaction and first_word(statement) not in ("BEGIN", "SAVEPOINT")
+    try:
+        with connection.execute(statement, bindings) as cursor:
+            yield cursor
+        if on_its_own:
+            connection.commit()
+    finally:
+        if on_its_own:
+            connection.rollback()
 
 
 def _read_profile(text: str) -> Chosen:

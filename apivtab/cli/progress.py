@@ -3,18 +3,15 @@
 import threading
 import time
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from apivtab.cli import terminal
-
-if TYPE_CHECKING:
-    from apivtab.scan import PageEvent
+from apivtab.scan import PageEvent
 
 _QUIET_SECONDS = 1.0
 _REDRAW_SECONDS = 0.1
 
 
-def log_request(event: "PageEvent") -> None:
+def log_request(event: PageEvent) -> None:
     outcome = f"{event.status}, {event.seconds * 1000:.0f} ms, {counted(event.rows, 'row')}"
     terminal.note(terminal.one_line(f"{event.table}: {event.method} {event.url} -> {outcome}"))
 
@@ -35,7 +32,7 @@ class Progress:
         self._requests: Counter[str] = Counter()
         self._next_draw = time.monotonic() + _QUIET_SECONDS
 
-    def __call__(self, event: "PageEvent") -> None:
+    def __call__(self, event: PageEvent) -> None:
         with self._lock:
             self._rows[event.table] += event.rows
             self._requests[event.table] += 1

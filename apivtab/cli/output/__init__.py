@@ -1,17 +1,15 @@
 """Printing a result as its rows arrive. Each format turns a batch of rows into bytes."""
 
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
+from apivtab import Cursor
 from apivtab.cli.output.base import Format
 from apivtab.cli.output.stream import stream_rows
-
-if TYPE_CHECKING:
-    from apivtab import Cursor
 
 FORMATS = ("table", "csv", "json", "jsonl")
 
 
-def print_result(cursor: "Cursor", format_name: str, out: BinaryIO, *, exact: bool = False) -> None:
+def print_result(cursor: Cursor, format_name: str, out: BinaryIO, *, exact: bool = False) -> None:
     """Prints the rows of the statement just executed, if it is of a kind that has any."""
     if cursor.description:
         columns = [column[0] for column in cursor.description]

@@ -1,0 +1,95 @@
+"""`apivtab query`"""
+
+import os
+import re
+import sys
+
+import click
+
+from apivtab.cli import common, describe, output, terminal
+from apivtab.sqlite import statements
+
+_OPENS_WITH_COMMENT = re.compile(r"--[^=\n]*(\s[^\n]*)?\n")
+
+
+class _Query(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """SQL that opens with a `-- comment` is not an option."""
+        return super().parse_args(ctx, [f" {arg}" if _OPENS_WITH_COMMENT.match(arg) else arg for arg in args])
+
+
+@click.command("query", cls=_Query)
+@click.argument("sql", required=False)
+@common.profile_options
+@common.demo_option
+@common.database_options
+@click.option("-f", "--file", type=click.Path(dir_okay=False, allow_dash=True), help="Read the SQL from this file.")
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(output.FORMATS, case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="json is one array of objects, and jsonl an object a line.",
+)
+@click.option("--exact", is_flag=True, help="In CSV, do not put ' before text that a spreadsheet would run.")
+@click.option("--explain", is_flag=True, help="Show the requests that the SQL would send, and send nothing.")
+@common.verbose_option
+def command(
+    sql: str | None,
+    profiles: tuple[str, ...],
+    options: tuple[str, ...],
+    demo: bool,
+    database: str | None,
+    trust_database: bool,
+    file: str | None,
+    format_name: str,
+    exact: bool,
+    explain: bool,
+    verbose: bool,
+) -> None:
+    """Run SQL on a profile's tables, and print the rows as they arrive.
+
+    With no SQL, or with -, it is read from stdin. It may hold several statements; the first failure ends the run.
+    Only exit status 0 says that the output is complete.
+
+    Repeat -p for several profiles. After -p gh=FOLDER, that profile's tables are gh.TABLE and its options are set with
+    -o gh.NAME=VALUE.
+
+    \b
+    Examples:
+      apivtab query --demo "SELECT * FROM rates WHERE base = 'USD'"
+      apivtab query -p exchangerates -o symbols=USD,GBP --format csv \\
+          "SELECT * FROM history('2020-01-01', '2020-01-31')" > january.csv
+      apivtab query -p exchangerates --db shop.db -f report.sql
+      apivtab query -p exchangerates --explain "SELECT * FROM rates"
+    """
+    if not (profiles or demo or database):
+        raise click.UsageError("Name a profile with -p, or try --demo. `apivtab tables` lists the bundled profiles.")
+    script = statements.split(_read_sql(sql, file))
+    if not script:
+        raise click.UsageError("There is no SQL to run.")
+    with common.connected(
+        profiles, options, database=database, trust_database=trust_database, demo=demo, verbose=verbose
+    ) as connection:
+        for statement in script:
+            if explain:
+                terminal.say(describe.plan(connection.explain(statement)))
+                continue
+            with common.executed(connection, statement) as cursor:
+                output.print_result(cursor, format_name, sys.stdout.buffer, exact=exact)
+
+
+def _read_sql(sql: str | None, file: str | None) -> str:
+    if sql is not None and file:
+        raise click.UsageError("Give the SQL as an argument or with --file, not both.")
+    if sql is None and not file and sys.stdin.isatty():
+        raise click.UsageError("Give the SQL as an argument, with --file or on stdin. `apivtab shell` has a prompt.")
+    if sql is not None and sql != "-" and not (sql.lower().endswith(".sql") and os.path.isfile(sql)):
+        return sql
+    source = file or sql or "-"
+    try:
+        with click.open_file(source, "rb") as stream:
+            return str(stream.read(), "utf-8-sig")
+    except UnicodeDecodeError:
+        raise click.ClickException(f"{'stdin' if source == '-' else source} is not UTF-8. Save it as UTF-8.") from None
