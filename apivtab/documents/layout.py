@@ -56,18 +56,18 @@ class Layout:
     def _branches(self, shape: Shape, detected: Steps | None) -> list[Branch]:
         paths: list[Steps] = [] if detected is None else [detected]
         for text in shape.row_paths if detected is None else ():
-            listed = [path.from_root(self.xml) or (Step("star"),) for path in parse_row_paths(text)]
+            listed = _nested([path.from_root(self.xml) or (Step("star"),) for path in parse_row_paths(text)])
             # In the Document model an array inside the row stays text, even if it is listed.
             paths += [path for path in listed if shape.flatten or not any(_holds(other, path) for other in listed)]
         for sub in parse_row_paths(shape.sub_path or ""):
             rooted = sub.from_root(self.xml)
-            if sub.absolute and any(_holds(path, rooted) for path in paths):
+            if sub.absolute and any(_holds(_without_star(path), rooted) for path in paths):
                 paths.append(rooted)
             elif sub.steps:
                 paths += [path + sub.steps for path in paths if not any(_holds(other, path) for other in paths)]
             else:
                 raise ProfileError(f'SubRepeatElement "{shape.sub_path}" must name an array inside the row')
-        paths = list(dict.fromkeys(paths))
+        paths = list(dict.fromkeys(_nested(paths)))
         branches = []
         for path in paths:
             holders = [index for index, other in enumerate(paths) if _holds(other, path)]
@@ -152,6 +152,14 @@ def without_each(steps: Iterable[Step]) -> Steps:
 
 def _without_star(steps: Steps) -> Steps:
     return steps[:-1] if len(steps) > 1 and steps[-1] == Step("star") else steps
+
+
+def _nested(paths: list[Steps]) -> list[Steps]:
+    """Beside `/orders/lines`, the star of `/orders/*` can only be over an array, where it adds no step."""
+    return [
+        bare if any(_holds(bare, other) and other[len(bare)].kind == "key" for other in paths) else path
+        for path, bare in zip(paths, map(_without_star, paths), strict=True)
+    ]
 
 
 def _shared(row: Steps, column: Steps) -> int:

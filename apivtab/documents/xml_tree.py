@@ -22,13 +22,13 @@ def parse(body: bytes, charset: str | None) -> Element:
     encoding = encoding_of(body, None if declares_encoding else charset)
     if encoding != "utf-8":
         body = body.decode(encoding).encode()
+    # Not collect_ids=False: as a side effect, that makes libxml2 load an external DTD.
     parser = etree.XMLParser(
         encoding=None if encoding == "utf-8" else "utf-8",
         resolve_entities="internal",  # type: ignore[arg-type]
         no_network=True,
         remove_comments=True,
         remove_pis=True,
-        collect_ids=False,
         # Allows texts over 10 MB. Before 2.11 it would also switch off the guard against entity bombs.
         huge_tree=etree.LIBXML_VERSION >= (2, 11),
     )
