@@ -16,7 +16,6 @@ from apivtab.http.auth.oauth import OAuth
 from apivtab.http.auth.store import Store, profile_file
 from apivtab.http.auth.tokens import Token
 from apivtab.profile.options import Source as OptionSource
-from apivtab.values.urls import origin_of
 
 if TYPE_CHECKING:
     from apivtab.scan import Source
@@ -50,7 +49,7 @@ def _log_in(source: "Source", *, use_browser: bool) -> None:
     origins = frozenset(source.origins())
     secrets = _collect(source)
     if secrets:
-        bound = origins | {origin for url in scheme.token_urls if (origin := origin_of(url))}
+        bound = origins | source.client.auth.token_origins
         if not bound:
             raise OptionError(f"{name} has no fixed address to store credentials for. Give one, such as -o URI=...")
         scheme.credentials.save(secrets, bound)

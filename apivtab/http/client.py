@@ -80,7 +80,8 @@ class Client:
     def stored_secret(self, name: str, origins: frozenset[str]) -> str | None:
         """What `apivtab login` stored for this option, if it was stored for all of these origins."""
         with self._redacting:
-            return self.auth.credentials.for_script(name, origins)
+            # A token endpoint counts too, since its reply can name the API's origin.
+            return self.auth.credentials.for_script(name, origins | self.auth.token_origins)
 
     def forget(self) -> None:
         """Empties the cache, so that a scan that failed on its replies does not meet them again."""

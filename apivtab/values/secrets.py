@@ -93,11 +93,11 @@ def _any_spelling(run: str) -> str:
 
 
 def _escapes(character: str) -> list[str]:
-    """In a URL (once or twice), in JSON, and in HTML or XML."""
+    """In a URL (any number of times), in JSON, and in HTML or XML."""
     units = character.encode("utf-16-be", "replace").hex(" ", 2).split()
     named = f"|{_ENTITIES[character]}" if character in _ENTITIES else ""
     return [
-        "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace")),
+        "".join(f"%(?:25)*{byte:02x}" for byte in character.encode(errors="replace")),
         "".join(rf"\\{{1,2}}u{unit}" for unit in units),
         f"&(?:#0*{ord(character)}|#x0*{ord(character):x}{named});",
     ]

@@ -32,8 +32,13 @@ class Auth:
     def __init__(self, options: Options, settings: Settings, sender: Sender) -> None:
         self._options = options
         self._settings = settings
-        self.credentials = Credentials(options, settings.allowed_origins)
-        self.scheme = _scheme_class(options)(self.credentials, sender)
+        kind = _scheme_class(options)
+        self.credentials = Credentials(options, kind.__name__, settings.allowed_origins)
+        self.scheme = kind(self.credentials, sender)
+
+    @property
+    def token_origins(self) -> frozenset[str]:
+        return frozenset(Address.of(url).origin for url in self.scheme.token_urls)
 
     def trusts(self, request: Request, origin: str | None) -> bool:
         return origin in request.origins or origin in self._settings.allowed_origins or origin in self.credentials.named

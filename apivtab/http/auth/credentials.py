@@ -16,6 +16,7 @@ _LOGIN = "login"
 
 
 class Login(msgspec.Struct):
+    scheme: str
     origins: frozenset[str]
     secrets: dict[str, str]
 
@@ -24,8 +25,9 @@ class Login(msgspec.Struct):
 
 
 class Credentials:
-    def __init__(self, options: Options, allowed_origins: frozenset[str]) -> None:
+    def __init__(self, options: Options, scheme: str, allowed_origins: frozenset[str]) -> None:
         self.options = options
+        self._scheme = scheme
         self._allowed = allowed_origins
         # The origins that the token reply named.
         self.named: set[str] = set()
@@ -35,7 +37,7 @@ class Credentials:
     def get(self, name: str) -> str | None:
         """A scheme's secret. If it comes from the login, `check_bound` must pass before it is sent anywhere."""
         value = self.options.get(name)
-        if value is None and self._login and name.lower() in self._login.secrets:
+        if value is None and self._login and self._login.scheme == self._scheme and name.lower() in self._login.secrets:
             self.uses_login = True
             return self._login.secrets[name.lower()]
         return value
@@ -44,7 +46,7 @@ class Credentials:
         value = self.get(name)
         if value is None:
             raise OptionError(
-                f"AuthScheme={self.options.get('AuthScheme')} needs the option {name}. Store it with `apivtab login`, "
+                f"AuthScheme={self._scheme} needs the option {name}. Store it with `apivtab login`, "
                 f"or set {environment_prefix(self.options.profile)}{name.upper()}."
             )
         return value
@@ -54,6 +56,8 @@ class Credentials:
             return None
         objection = self.objection(self._login.origins, origins)
         if objection is None:
+            # An option from SQL may fix an origin that only a script's later calls reveal.
+            self.uses_login |= bool(self.options.layers.get(Source.SQL))
             return self._login.secrets[name.lower()]
         if not self._warned:
             self._warned = True
@@ -82,7 +86,9 @@ class Credentials:
     def save(self, secrets: Mapping[str, str], origins: frozenset[str]) -> None:
         """Replaces the profile's login."""
         with self._store.locked():
-            self._store.put(_LOGIN, Login(origins, {name.lower(): value for name, value in secrets.items()}))
+            self._store.put(
+                _LOGIN, Login(self._scheme, origins, {name.lower(): value for name, value in secrets.items()})
+            )
         vars(self).pop("_login", None)
 
     def remove(self) -> bool:
