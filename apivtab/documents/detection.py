@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from apivtab.documents.json_tree import ABSENT, member
+from apivtab.documents.json_tree import ABSENT, Values, member
 from apivtab.documents.paths import EACH, Path, Step, Steps
 
 # Detection looks this deep, and at this many elements of each array.
@@ -21,9 +21,11 @@ def detect(document: dict[str, Any], declared: list[Path], xml: bool) -> Steps |
     nodes = dict(_breadth_first(document))
     arrays = [keys for keys, node in nodes.items() if _holds_rows(node, any_kind=bool(relative) and not names)]
     root = next(iter(nodes))
+    # {"total": 0, "data": null} is an empty page, not one row of NULLs.
+    is_blank = not any(Values([document]).at(path.from_root(xml))[0] for path in declared if path.absolute)
     keys = (
         (root if type(nodes[root]) is list else None)
-        or (_by_shared_parent(document, absolute, arrays) if xml and not relative else None)
+        or (_by_shared_parent(document, absolute, arrays) if not relative and (xml or is_blank) else None)
         or next((keys for keys in arrays if any(_inside(keys, path) for path in absolute)), None)
         or _by_names(nodes, arrays, names or {path[1].casefold() for path in absolute if len(path) > 1})
         or _by_position(nodes, arrays, root, bool(declared), xml)
@@ -43,7 +45,7 @@ def _holds_rows(node: Any, any_kind: bool) -> bool:
 
 
 def _by_shared_parent(document: dict[str, Any], absolute: list[Keys], arrays: list[Keys]) -> Keys | None:
-    """XML cannot show a list of one or none, so the element that most columns lie in stands for it."""
+    """Where no list shows, as in XML with one row or none, the node that most columns lie in stands for it."""
     parents = {path[:size] for path in absolute for size in range(1, len(path))}
     shared = [keys for keys in parents if 2 * sum(_inside(keys, path) for path in absolute) > len(absolute)]
     if not shared:

@@ -6,18 +6,17 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from apivtab.values.dates import EPOCH, EPOCH_UNITS
 from apivtab.values.types import ValueType
 
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _DAY = b"0000-00-00"
 _INSTANT = re.compile(rb"0000-00-00[T ]00:00:00(\.0+)?(Z|[+-]00:?00)?").fullmatch
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_EPOCH_UNITS = {"unix": timedelta(seconds=1), "unixms": timedelta(milliseconds=1)}
 
 
 def instants_reader(kind: ValueType) -> Callable[[list[str]], list[str] | None]:
     """A function that converts a column, or gives None when some value needs a closer look."""
-    unit = _EPOCH_UNITS.get((kind.format or "").strip().lower())
+    unit = EPOCH_UNITS.get((kind.format or "").strip().lower())
 
     def read(texts: list[str]) -> list[str] | None:
         try:
@@ -70,7 +69,7 @@ def _from_epoch(texts: list[str], unit: timedelta) -> list[str] | None:
     digits = "".join(texts)
     if not (digits.isascii() and digits.isdigit()) or max(map(len, texts)) > 15:
         return None
-    return _write([_EPOCH + unit * count for count in map(int, texts)])
+    return _write([EPOCH + unit * count for count in map(int, texts)])
 
 
 def _write(moments: list[datetime]) -> list[str]:

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from apivtab.values.date_patterns import compile_pattern, fixed_zone
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_EPOCH_UNITS = {"unix": timedelta(seconds=1), "unixms": timedelta(milliseconds=1)}
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH_UNITS = {"unix": timedelta(seconds=1), "unixms": timedelta(milliseconds=1)}
 _EPOCH_COUNT = re.compile(r"-?\d{1,20}(?:\.\d+)?(?:[eE][+-]?\d\d?)?", re.ASCII).fullmatch
 # `fromisoformat` alone takes any character between the date and the time, so it would read ids as dates.
 _ISO = re.compile(
@@ -43,12 +43,12 @@ def parse_date(text: str, pattern: str | None, timezone: str | None = None) -> d
     if pattern is None:
         return _parse_iso(text, zone)
     text = text.strip()
-    if pattern not in _EPOCH_UNITS:
+    if pattern not in EPOCH_UNITS:
         return _in_range(compile_pattern(pattern).read(text, zone))
     if not _EPOCH_COUNT(text):
         return None
     try:
-        return (_EPOCH + _EPOCH_UNITS[pattern] * float(text)).astimezone(zone)
+        return (EPOCH + EPOCH_UNITS[pattern] * float(text)).astimezone(zone)
     except OverflowError:
         return None
 
@@ -56,8 +56,8 @@ def parse_date(text: str, pattern: str | None, timezone: str | None = None) -> d
 def format_date(moment: datetime, pattern: str | None, timezone: str | None = None) -> str:
     """`moment` on the clocks of `timezone`. With no pattern: `2020-01-07T10:00:00Z`, or with that zone's offset."""
     pattern = _normal(pattern)
-    if pattern in _EPOCH_UNITS:
-        return str((moment - _EPOCH) // _EPOCH_UNITS[pattern])
+    if pattern in EPOCH_UNITS:
+        return str((moment - EPOCH) // EPOCH_UNITS[pattern])
     try:
         moment = moment.astimezone(_zone(timezone))
     except OverflowError:  # Within hours of year 1 or 10000, where no API has rows.
@@ -72,7 +72,7 @@ def wire_unit(pattern: str | None) -> timedelta:
     pattern = _normal(pattern)
     if pattern is None:
         return timedelta(seconds=1)
-    return _EPOCH_UNITS.get(pattern) or compile_pattern(pattern).unit
+    return EPOCH_UNITS.get(pattern) or compile_pattern(pattern).unit
 
 
 def check_format(pattern: str | None, timezone: str | None) -> None:
@@ -120,7 +120,7 @@ def _normal(pattern: str | None) -> str | None:
     name = (pattern or "").strip().lower()
     if name in ("", "iso", "iso8601", "rfc3339"):
         return None
-    return name if name in _EPOCH_UNITS else pattern
+    return name if name in EPOCH_UNITS else pattern
 
 
 @lru_cache(maxsize=256)

@@ -156,6 +156,11 @@ def test_detection(select, reply, ids):
     assert [row[0] for row in select(reply, "id", "name")] == ids
 
 
+@pytest.mark.parametrize(("data", "count"), [(None, 0), ({}, 0), ([], 0), ({"id": 0}, 1), ([{"id": 0}, {}], 2)])
+def test_detection_makes_no_row_from_an_empty_page(select, data, count):
+    assert len(select({"total": 0, "data": data}, "/json/data/id", "/json/data/name", "/json/total")) == count
+
+
 @pytest.mark.parametrize(
     ("rows", "pages"),
     [
