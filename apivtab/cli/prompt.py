@@ -1,5 +1,6 @@
 """apsw's shell, taught about API tables and kept from passing a reply's control characters to the terminal."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -30,6 +31,8 @@ _STREAMED_MODES = {"output_box": "table", "output_json": "json", "output_jsonl":
 
 class Prompt(Shell):  # type: ignore[misc]
     """The docstring of each `command_` method is its `.help`."""
+
+    interactive: bool
 
     def __init__(self, connection: Connection) -> None:
         stdout = _Screen(sys.stdout) if sys.stdout.isatty() else sys.stdout
@@ -119,20 +122,29 @@ class Prompt(Shell):  # type: ignore[misc]
         raise KeyboardInterrupt
 
     def complete_sql(self, line: str, token: str, beg: int, end: int) -> list[str]:
-        words = {column.name for table in self.connection.tables.values() for column in table.endpoint.columns}
-        words |= set(self.connection.tables)
-        ours = sorted(token + word[len(token) :] for word in words if word.lower().startswith(token.lower()))
-        return [
-            word for word in dict.fromkeys(ours + super().complete_sql(line, token, beg, end)) if word.isprintable()
-        ]
+        """apsw's own fails once there is a table, and knows no hidden columns."""
+        words = {*apsw.keywords, *(name for (name,) in self.db.execute("SELECT name FROM pragma_function_list"))}
+        for schema, name, shown in self._tables():
+            with contextlib.suppress(apsw.Error, Error):  # Such as a view of a table that is gone.
+                columns = self.db.execute("SELECT name FROM pragma_table_xinfo(?, ?)", (name, schema))
+                words.update([shown, *(column for (column,) in columns)])
+        # After `alias.`, only the last part is completed.
+        typed = {token.lower(), token.lower().rpartition(".")[2]}
+        endings = {word[len(start) :] for word in words for start in typed if word.lower().startswith(start)}
+        case = str.lower if token.islower() else str
+        return sorted({token + case(ending) for ending in endings if ending.isprintable()})
+
+    def _tables(self) -> list[tuple[str, str, str]]:
+        """The schema, the name, and the name to write in SQL, of every table and view."""
+        listing = (
+            "SELECT schema, name, iif(schema IN ('main', 'temp'), name, schema || '.' || name) FROM pragma_table_list "
+            "WHERE name NOT GLOB 'sqlite_*' AND type <> 'shadow'"
+        )
+        return list(self.db.execute(listing))
 
     def command_tables(self, cmd: list[str]) -> None:
         """tables ?PATTERN?: Lists the tables and views whose names are LIKE the pattern"""
-        local = self.db.execute(
-            "SELECT iif(schema IN ('main', 'temp'), name, schema || '.' || name) FROM pragma_table_list "
-            r"WHERE name NOT LIKE 'sqlite\_%' ESCAPE '\' AND type <> 'shadow'"
-        )
-        for name in _matching({*self.connection.tables, *(name for (name,) in local)}, cmd):
+        for name in _matching({shown for _, _, shown in self._tables()}, cmd):
             self.write(self.stdout, terminal.one_line(name) + "\n")
 
     def command_schema(self, cmd: list[str]) -> None:

@@ -159,5 +159,5 @@ def test_a_query_imports_no_heavy_library(demo):
     command = [sys.executable, "-X", "importtime", "-m", "apivtab", "query", "-p", "exchangerates"]
     ran = subprocess.run([*command, "-o", f"BaseURL={demo}", "SELECT * FROM rates"], capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert ran.returncode == 0 and "requests" in imported
+    assert ran.returncode == 0 and "apivtab.cli.common" in imported
     assert not imported & {"authlib", "botocore", "jsonpath_ng", "lxml", "rich", "sqlparse", "apsw.shell"}

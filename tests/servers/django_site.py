@@ -62,7 +62,9 @@ class ByCursor(pagination.CursorPagination):
 urlpatterns = [
     path(
         name,
-        generics.ListAPIView.as_view(queryset=Order.objects, serializer_class=OrderSerializer, pagination_class=paging),
+        generics.ListAPIView.as_view(
+            queryset=Order.objects.all(), serializer_class=OrderSerializer, pagination_class=paging
+        ),
     )
     for name, paging in {"offset": ByOffset, "page": ByPage, "cursor": ByCursor}.items()
 ]
