@@ -76,6 +76,26 @@ def test_a_scripts_secret_is_stored_for_its_origin(api, start_api, profile):
     assert not any(seen.headers["X-Key"] for seen in other.requests)
 
 
+def test_a_login_serves_only_its_scheme(api, profile):
+    folder = profile(t=table_file())
+    assert run("login", "-p", folder, *BEARER, stdin="dummy-token\n").code == 0
+    route = {"AuthScheme": "Route", "AuthRouteURI": api.url, "AuthRouteBody": "{token}", "AuthRouteTokenPath": "/t"}
+    assert "needs the option token" in query(folder, *as_arguments(route)).err
+    assert api.calls == []
+
+
+def test_a_scripts_stored_secret_goes_to_no_origin_that_sql_chose(api, start_api):
+    other = start_api()
+    options = Options("shop", "/shop", {Source.SQL: {"second": other.url}})
+    Client(options).auth.credentials.save({"key": "dummy-key"}, frozenset([api.url]))
+    client = Client(options)
+    assert client.stored_secret("key", frozenset([other.url])) is None
+    assert client.stored_secret("key", frozenset([api.url])) == "dummy-key"
+    with pytest.raises(AuthError, match="are not used"):
+        client.send(Request("GET", f"{other.url}/?key=dummy-key", origins=frozenset([other.url])), Cancel())
+    assert other.calls == []
+
+
 def test_a_profile_with_no_secret_has_nothing_to_log_in_to(profile):
     assert "AuthScheme" in run("login", "-p", profile(t=table_file())).err
 

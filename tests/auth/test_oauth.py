@@ -1,10 +1,11 @@
+import base64
 import json
 import stat
 import threading
 import time
 
 import pytest
-from auth.issuer import Issuer
+from auth.issuer import CLIENT_SECRET, Issuer
 from auth.tables import PAGED, ROWS, ids, in_turn, pages, table_file
 
 import apivtab
@@ -81,6 +82,13 @@ def test_the_secret_goes_in_the_body_if_the_header_is_refused_and_that_is_rememb
     issuer.access = None
     assert ids(con) == [1, 2]
     assert ["client_secret" in form for form in issuer.forms] == [False, True, True]
+
+
+def test_a_server_that_does_not_decode_the_clients_header_is_served_too(api, table):
+    issuer = Issuer(api)
+    plain = f"Basic {base64.b64encode(f'reports:{CLIENT_SECRET}'.encode()).decode()}"
+    api.route("/token", lambda seen: issuer.token(seen) if seen.headers["Authorization"] == plain else Answer("", 401))
+    assert ids(table(**issuer.options)) == [1, 2]
 
 
 def test_a_token_call_is_retried_and_may_answer_with_a_form(api, table):

@@ -17,9 +17,10 @@ from apivtab.http.pushback import Pushback
 
 # With one of these, the server has recognised the client.
 _ABOUT_THE_GRANT = ("invalid_grant", "invalid_scope", "unsupported_grant_type", "bad_refresh_token")
+# RFC 6749 URL-encodes the id and the secret inside a Basic header, but many servers do not decode them.
 _METHODS = {
-    "": ("client_secret_basic", "client_secret_post"),
-    "header": ("client_secret_basic",),
+    "": ("encoded_basic", "client_secret_post", "plain_basic"),
+    "header": ("encoded_basic", "plain_basic"),
     "body": ("client_secret_post",),
 }
 
@@ -43,8 +44,9 @@ class TokenEndpoint:
         body = prepare_token_request(grant, **parameters)
         asked_at = time.time()
         # Servers differ on where the client's secret goes, and only trying tells.
-        for method in self._methods if self._credentials.get("OAuthClientSecret") else ("none",):
-            reply = send(self._request(url, body, method))
+        methods = self._methods if self._credentials.get("OAuthClientSecret") else ("none",)
+        for request, method in {self._request(url, body, method): method for method in methods}.items():
+            reply = send(request)
             fields = _fields(reply)
             if reply.ok and isinstance(value := fields.get("access_token"), str) and value:
                 self._methods = self._methods if method == "none" else (method,)
@@ -59,9 +61,11 @@ class TokenEndpoint:
 
         client, secret = self._credentials.get("OAuthClientId"), self._credentials.get("OAuthClientSecret")
         headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
-        if method == "client_secret_basic":
-            # Written here because versions of Authlib differ on encoding the two parts, as RFC 6749 asks.
-            headers["Authorization"] = basic_credentials(quote(client or "", safe=""), quote(secret or "", safe=""))
+        if method.endswith("_basic"):
+            parts = (
+                quote(part, safe="") if method == "encoded_basic" else part for part in (client or "", secret or "")
+            )
+            headers["Authorization"] = basic_credentials(*parts)
             self._secrets.add_header("Authorization", headers["Authorization"])
         elif client:
             _, _, body = ClientAuth(client, secret, method).prepare("POST", url, headers, body)
