@@ -1,6 +1,8 @@
 """The `apivtab` command. Each subcommand is a module with a `command`, imported only when it is run."""
 
+import atexit
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -96,3 +98,5 @@ def main() -> None:
       apivtab new https://example.com/api/pets -p shop --name pets
       apivtab sync -p shop --into shop.db
     """
+    # Spares the exit a search for cycles among every module's objects, which is a tenth of a short query's time.
+    atexit.register(gc.freeze)

@@ -128,9 +128,9 @@ class Prompt(Shell):  # type: ignore[misc]
             with contextlib.suppress(apsw.Error, Error):  # Such as a view of a table that is gone.
                 columns = self.db.execute("SELECT name FROM pragma_table_xinfo(?, ?)", (name, schema))
                 words.update([shown, *(column for (column,) in columns)])
-        # After `alias.`, only the last part is completed.
-        typed = {token.lower(), token.lower().rpartition(".")[2]}
-        endings = {word[len(start) :] for word in words for start in typed if word.lower().startswith(start)}
+        for start in (token.lower(), token.lower().rpartition(".")[2]):  # `gh.issues`, or else `alias.column`.
+            if endings := {word[len(start) :] for word in words if word.lower().startswith(start)}:
+                break
         case = str.lower if token.islower() else str
         return sorted({token + case(ending) for ending in endings if ending.isprintable()})
 

@@ -131,6 +131,18 @@ def test_ctrl_c_is_quiet_and_leaves_the_array_open(serve, held):
     assert (process.returncode, err) == (130, "") and "]" not in out
 
 
+def test_ctrl_c_stops_sqlites_own_long_work():
+    endless = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
+    with start("query", "--demo", "--format", "jsonl", f"SELECT 1; {endless}") as process:
+        try:
+            process.stdout.readline()
+            time.sleep(0.2)
+            process.send_signal(signal.SIGINT)
+            assert (process.wait(10), process.stderr.read()) == (130, "")
+        finally:
+            process.kill()
+
+
 @pytest.mark.parametrize(
     "sql", ["SELECT * FROM t", "WITH n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n"]
 )

@@ -1,11 +1,12 @@
 import json
+import signal
 import stat
 
 import apsw
 import platformdirs
 import pytest
 
-from support.cli import run_in_terminal, run_process
+from support.cli import run_in_terminal, run_process, start
 from support.server import Answer
 
 PAGE = [{"id": -1, "name": "=1+1"}]
@@ -50,6 +51,15 @@ def test_changes_to_the_database_are_kept_and_output_can_go_to_a_file(serve, tmp
     assert json.loads(export.read_text()) == PAGE
 
 
+def test_ctrl_c_ends_a_script_quietly(serve, held):
+    with start("shell", "-p", serve(held)) as process:
+        process.stdin.write("SELECT * FROM t;\nSELECT 'later';\n")
+        process.stdin.flush()
+        assert held.asked.wait(20)
+        process.send_signal(signal.SIGINT)
+        assert (*process.communicate(timeout=10), process.returncode) == ("", "", 130)
+
+
 def test_a_terminal_gets_history_and_no_control_characters(serve):
     pytest.importorskip("readline")
     folder = serve([{"id": 1, "name": "a\x1b[2J\x9bb"}], Answer({"message": "gone \x1b[2Jaway"}, 400))
@@ -63,9 +73,6 @@ def test_a_terminal_gets_history_and_no_control_characters(serve):
 
 def test_tab_completes_the_names_of_api_tables_and_columns():
     pytest.importorskip("readline")
-    ran = run_in_terminal(
-        "shell",
-        "--demo",
-        typed="SELECT count(*) FROM hist\t WHERE start_\t = '2020-01-02' AND end_at = '2020-01-03';\n.quit\n",
-    )
+    sql = "SELECT count(*) FROM fx.h\t AS h WHERE h.start_\t = '2020-01-02' AND end_\t = '2020-01-03';"
+    ran = run_in_terminal("shell", "--demo", "-p", "fx=exchangerates", typed=f"{sql}\n.quit\n")
     assert "   64\n(1 row)" in ran.out
