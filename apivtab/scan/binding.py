@@ -30,8 +30,9 @@ def refuse_unsendable(endpoint: Endpoint, plan: Plan) -> None:
         column = endpoint.columns[index]
         operators = [*column.parameter.operators, "IN"] if column.parameter else []
         raise NotSupportedError(
-            f"{column.name} is a parameter of the request, and the API cannot be asked for {column.name} {operator} ... "
-            f"Filtering here would miss rows never fetched. Give {column.name} with {' or '.join(operators)}."
+            f"{column.name} is a parameter of the request, and the API cannot be asked for {column.name} {operator} ..."
+            f" Filtering here would miss rows that were never fetched."
+            f" Give {column.name} with {' or '.join(operators)}."
         )
 
 

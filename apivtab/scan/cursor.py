@@ -11,6 +11,7 @@ import msgspec
 
 from apivtab.errors import Error, ReplyError
 from apivtab.scan.binding import Argument, Key, keys_of, refuse_unsendable, rows_wanted
+from apivtab.scan.fetching import Bookmark
 from apivtab.scan.join_keys import JoinKeys
 from apivtab.scan.kept_rows import KeptRows, likeness
 from apivtab.scan.pace import Pace
@@ -31,13 +32,21 @@ class Cursor:
         self._statement = statement
         self._table = table
         self._seen: Counter[bytes] = Counter()
+        self._scan: Scan | None = None
+        self._resume: Bookmark | None = None
 
-    def filter(self, plan: Plan, arguments: Sequence[Argument]) -> Iterator[list[Row]]:
+    @property
+    def bookmark(self) -> Bookmark | None:
+        """After a batch: the `resume` that goes on behind it. None at the end, and where that cannot be done."""
+        return self._scan.bookmark if self._scan else None
+
+    def filter(self, plan: Plan, arguments: Sequence[Argument], resume: Bookmark | None = None) -> Iterator[list[Row]]:
         """Batches that are never empty, of rows that hold `plan.columns`. It may give rows that SQLite then drops.
 
         During a rehearsal it may raise Unavailable, which must end that rehearsal.
         """
         self._seen.clear()
+        self._scan, self._resume = None, resume
         try:
             refuse_unsendable(self._table.endpoint, plan)
             yield from self._rehearsed(plan, arguments) if self._statement.seeking else self._live(plan, arguments)
@@ -84,9 +93,7 @@ class Cursor:
                 yield rows
 
     def _supply(self, join: JoinKeys) -> Live:
-        return Live(
-            self._statement.replies, Pace(self._table.source.client.max_concurrency, join.pace.limit), join.pace
-        )
+        return Live(self._statement.replies, Pace(self._table.concurrency, join.pace.limit), join.pace)
 
     def _again(self, plan: Plan, arguments: Sequence[Argument], key: Key, join: JoinKeys) -> Iterator[list[Row]]:
         statement, columns = self._statement, self._table.endpoint.columns
@@ -122,8 +129,7 @@ class Cursor:
                 for _ in self._rows(plan, key, Ahead(replies, requests)):
                     pass
 
-        if self._table.endpoint.usage.repeatable:
-            replies.workers.submit(fetch, self._table.source.client.max_concurrency)
+        replies.workers.submit(fetch, self._table.concurrency)
 
     def _rows(self, plan: Plan, key: Key, supply: Supply) -> Iterator[list[Row]]:
         columns = self._table.endpoint.columns
@@ -139,7 +145,10 @@ class Cursor:
             (fetched.index(at), typed(columns[at], value)) for at, _, value in key if at in listed and at in fetched
         ]
         last: list[Row] = []
-        for rows in Scan(context, binding, [columns[index] for index in fetched], supply).batches():
+        scan, resume = Scan(context, binding, [columns[index] for index in fetched], supply), None
+        if isinstance(supply, Live) and not listed:
+            self._scan, resume = scan, self._resume
+        for rows in scan.batches(resume):
             for place, value in checks:
                 rows = [row for row in rows if row[place] == value]
             if echoes:

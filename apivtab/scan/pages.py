@@ -94,6 +94,9 @@ class Pages:
                 "Mend the path or, if this is how the API says that there are no rows, set onmissingrows to empty.",
                 reply.status,
             )
+        if not self._shape.fields:
+            return Read(page.rows, facts, page.digest)
+        # The digest may be kept for long, so it holds the bytes and not the rows.
         reader, body, charset = self.reader, reply.body, reply.charset
         return Read(page.rows, facts, lambda: reader.digest(body, charset))
 

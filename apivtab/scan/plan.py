@@ -16,7 +16,7 @@ class Constraint(NamedTuple):
     operator: str
     usable: bool = True
     collation: str = "BINARY"
-    is_list: bool = False  # An IN whose values can all be had at once.
+    is_list: bool = False  # An IN.
     is_literal: bool = False
 
 

@@ -1,6 +1,7 @@
 """Decides what each constraint does, and at what cost. It sends nothing and keeps nothing."""
 
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from apivtab.profile import Column, Parameter
 from apivtab.scan.plan import INSTANT, Choice, Constraint, Plan, Term
@@ -16,9 +17,17 @@ _HARMLESS = ("IS NULL", "IS NOT NULL")
 
 
 def choose_plan(
-    table: Table, constraints: Sequence[Constraint], used: Iterable[int], order: Sequence[tuple[int, bool]] = ()
+    table: Table,
+    constraints: Sequence[Constraint],
+    used: Iterable[int],
+    order: Sequence[tuple[int, bool]] = (),
+    *,
+    whole_lists: bool = True,
 ) -> Choice:
-    """`used` are the columns that the statement reads; `order` is its ORDER BY, as (column, descending)."""
+    """`used` are the columns that the statement reads; `order` is its ORDER BY, as (column, descending).
+
+    Without `whole_lists`, SQLite runs the plan once for each value of an IN.
+    """
     columns = table.endpoint.columns
     taken: list[tuple[Term, int, bool]] = []
     local: list[tuple[int, str]] = []
@@ -28,7 +37,7 @@ def choose_plan(
     for index, column in enumerate(columns):
         own = [(n, c) for n, c in on_columns if c.column == index]
         sent = _sendable(column, own) if column.parameter else []
-        taken += [(_term("send", c), n, column.echoes and c.operator != "IS") for n, c in sent]
+        taken += [(_term("send", c, whole_lists), n, column.echoes and c.operator != "IS") for n, c in sent]
         has_value = any(c.operator in EQUALS for _, c in sent)
         sets_view = column.parameter is not None and not column.parameter.narrows and not has_value
         # FROM repos r JOIN issues i ON i.repo = r.name has no repo yet if issues goes first.
@@ -40,11 +49,10 @@ def choose_plan(
             is_refused = sets_view and constraint.operator not in _HARMLESS
             (refused if is_refused else local).append((index, _spelling(column, constraint)))
             if not is_refused and not sent and _can_find(column, constraint):
-                taken.append((_term("find", constraint), n, False))
+                taken.append((_term("find", constraint, False), n, False))
 
-    sends = [term for term, _, _ in taken if term.use == "send"]
     sort = order[0] if len(order) == 1 and 0 <= order[0][0] < len(columns) else None
-    if sort and (not columns[sort[0]].sorts[sort[1]] or any(term.is_list for term in sends)):
+    if sort and (not columns[sort[0]].sorts[sort[1]] or any(constraints[n].is_list for _, n, _ in taken)):
         sort = None
     cost, rows = _estimate(table, [term for term, _, _ in taken])
     if not order or sort:
@@ -66,14 +74,8 @@ def choose_plan(
     )
 
 
-def _term(use: str, constraint: Constraint) -> Term:
-    return Term(
-        "send" if use == "send" else "find",
-        constraint.column,
-        constraint.operator,
-        constraint.is_list,
-        constraint.is_literal,
-    )
+def _term(use: Literal["send", "find"], constraint: Constraint, whole_lists: bool) -> Term:
+    return Term(use, constraint.column, constraint.operator, constraint.is_list and whole_lists, constraint.is_literal)
 
 
 def _compares_exactly(column: Column, constraint: Constraint) -> bool:

@@ -86,6 +86,11 @@ class Table:
         """The columns that a query must give a value."""
         return self.probe[0]
 
+    @property
+    def concurrency(self) -> int:
+        """A request with the time or a random value in it cannot be asked for ahead of its reader."""
+        return self.source.client.max_concurrency if self.endpoint.usage.repeatable else 1
+
     def context(self) -> Context:
         source = self.source
         variables = Variables(source.profile.options)

@@ -61,7 +61,7 @@ class Statement:
 
     def keys(self, table: Table, plan: Plan) -> JoinKeys:
         if (table, plan) not in self._keys:
-            self._keys[table, plan] = JoinKeys(Pace(table.source.client.max_concurrency, self.engine.limit()))
+            self._keys[table, plan] = JoinKeys(Pace(table.concurrency, self.engine.limit()))
         return self._keys[table, plan]
 
     def rehearse_for(self, keys: JoinKeys) -> bool:

@@ -16,7 +16,6 @@ class Unavailable(Exception):
 class Supply:
     """Gives only the replies that are already in."""
 
-    pace: Pace | None = None  # Set where the scan may read ahead.
     sends_nothing = False
 
     def __init__(self, replies: Replies) -> None:
@@ -26,6 +25,13 @@ class Supply:
         if (reply := self.replies.peek(order)) is None:
             raise Unavailable
         return Delivery(reply)
+
+    def ahead(self, read: int) -> int:
+        """How many pages may be started beyond the one asked for, when `read` came before it."""
+        return 0
+
+    def count(self, rows: int) -> None:
+        """Notes rows that go to the reader."""
 
     def run(self, work: Callable[[], _Result]) -> _Result:
         return work()
@@ -38,7 +44,7 @@ class Supply:
 class Live(Supply):
     def __init__(self, replies: Replies, pace: Pace, of_keys: Pace) -> None:
         super().__init__(replies)
-        self.pace = pace
+        self._pace = pace
         self._paces = (pace, of_keys)
 
     def get(self, order: Order) -> Delivery:
@@ -46,6 +52,12 @@ class Live(Supply):
         for pace in self._paces if delivery.is_fresh else ():
             pace.note(delivery.reply.seconds, len(delivery.reply.body))
         return delivery
+
+    def ahead(self, read: int) -> int:
+        return self._pace.ahead(read)
+
+    def count(self, rows: int) -> None:
+        self._pace.rows += rows
 
     def run(self, work: Callable[[], _Result]) -> _Result:
         return self.replies.run(work)

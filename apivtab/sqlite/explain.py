@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import apsw
 
-from apivtab.scan import Cursor, Explanation, Plan, Statement, Table, explain
+from apivtab.scan import Bookmark, Cursor, Explanation, Plan, Statement, Table, explain
 from apivtab.scan.binding import Argument
 from apivtab.scan.supply import Unavailable
 from apivtab.script.items import Row
@@ -24,7 +24,7 @@ class _Recorder(Cursor):
         super().__init__(Statement(), table)
         self._runs = runs
 
-    def filter(self, plan: Plan, arguments: Sequence[Argument]) -> Iterator[list[Row]]:
+    def filter(self, plan: Plan, arguments: Sequence[Argument], resume: Bookmark | None = None) -> Iterator[list[Row]]:
         runs = self._runs[self._table, plan]
         runs.append(arguments)
         if len(runs) >= _MOST_RUNS:

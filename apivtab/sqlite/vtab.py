@@ -38,12 +38,12 @@ class VirtualTable:
             (info.get_aOrderBy_iColumn(n) if not info.distinct else -1, info.get_aOrderBy_desc(n))
             for n in range(info.nOrderBy)
         ]
-        choice = choose_plan(self._table, constraints, columns_used(info.colUsed, self._table.endpoint), order)
+        used = columns_used(info.colUsed, self._table.endpoint)
+        # apsw 3.55 fails the statement when it is to hand over a whole IN list and the list is empty.
+        choice = choose_plan(self._table, constraints, used, order, whole_lists=False)
         for position, (n, omit) in enumerate(choice.arguments, 1):
             info.set_aConstraintUsage_argvIndex(n, position)
             info.set_aConstraintUsage_omit(n, omit)
-            if constraints[n].is_list:
-                info.set_aConstraintUsage_in(n, True)
         info.idxNum, info.idxStr = self._number, choice.plan.to_text()
         info.estimatedCost, info.estimatedRows = choice.cost, choice.rows
         info.orderByConsumed = choice.plan.order is not None

@@ -1,0 +1,81 @@
+"""The loop that fetches one call's pages."""
+
+import contextlib
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from apivtab.errors import Error
+from apivtab.paging import Facts, Position, Repeats
+from apivtab.scan.exchange import Exchange
+from apivtab.scan.pages import Read, sketch
+from apivtab.scan.supply import Supply
+
+
+class Bookmark(Struct, frozen=True):
+    """Where the next page starts. `handed_out` is true of a cursor or link, false of an offset or page number."""
+
+    position: Position
+    handed_out: bool
+
+
+class Fetch:
+    """`led_here` says that an earlier reply led to the first page: a 404 there is a lost page, not an absent record."""
+
+    def __init__(self, exchange: Exchange, supply: Supply, repeats: Repeats, *, led_here: bool = False) -> None:
+        self._exchange = exchange
+        self._pager = exchange.pager
+        self._supply = supply
+        self._repeats = repeats
+        self._led_here = led_here
+        self._guessed: set[object] = set()
+        self._latest: tuple[Position, Facts] | None = None
+
+    @property
+    def bookmark(self) -> Bookmark | None:
+        following = self._following()
+        return following and Bookmark(following, not self._pager.counts)
+
+    def pages(self, position: Position | None) -> Iterator[Read]:
+        pager, supply = self._pager, self._supply
+        while position is not None:
+            read, size = self._page(position)
+            facts = read.facts
+            if facts.records and not self._repeats.is_new_page(sketch(read), read.digest, size):
+                pager.settle(position, facts._replace(records=0), None)
+                return
+            self._latest = (position, facts)
+            # A cursor is known only now: its page can at least travel while this one is read.
+            if not pager.counts and supply.ahead(position.pages) and (following := self._following()):
+                with contextlib.suppress(Error):
+                    supply.replies.start(self._exchange.order(following))
+            yield read
+            del read
+            position = pager.advance(position, facts)
+            if position and not pager.counts and not self._repeats.is_new_marker(position.marker):
+                return
+
+    def _page(self, position: Position) -> tuple[Read, int]:
+        order = self._exchange.order(position)
+        self._guessed.discard(position.marker)
+        if self._pager.counts and (ahead := self._supply.ahead(position.pages)):
+            self._supply.replies.start(order)
+            self._start_guesses(position, ahead)
+        delivery = self._supply.get(order)
+        may_be_absent = not self._led_here and (self._pager.counts or not position.pages)
+        return self._exchange.read(order.request, delivery, may_be_absent), len(delivery.reply.body)
+
+    def _start_guesses(self, position: Position, count: int) -> None:
+        for _ in range(count):
+            if (guess := self._pager.guess(position)) is None:
+                return
+            position = guess
+            if guess.marker not in self._guessed:
+                self._guessed.add(guess.marker)
+                self._supply.replies.start(self._exchange.order(guess))
+
+    def _following(self) -> Position | None:
+        """An error is left for the reader to meet, after the rows that come before it."""
+        with contextlib.suppress(Error):
+            return self._latest and self._pager.advance(*self._latest)
+        return None

@@ -1,0 +1,20 @@
+"""Any query gives what it would on plain tables. `APIVTAB_WORLDS=400` makes that 20,000 queries."""
+
+import os
+
+import pytest
+
+from support.model import World
+
+WORLDS = int(os.environ.get("APIVTAB_WORLDS", 16))
+QUERIES = 50
+
+
+@pytest.mark.parametrize("seed", range(WORLDS))
+def test_random_queries_match_a_plain_table(seed, api, connect):
+    is_slow = seed % 8 == 7
+    world = World(seed, api, delay=0.01 if is_slow else 0)
+    con = connect(**world.files)
+    for statement in world.setup:
+        con.execute(statement)
+    world.check(lambda sql: con.execute(sql).fetchall(), QUERIES)
