@@ -1,0 +1,27 @@
+"""From an address to a working table, and from a profile to its faults.
+
+    draft, options = draft_from_address("https://example.com/pets?kind=cat", "pets")
+    with Trial("shop", options) as trial:
+        found = discover(trial, draft)  # Or step by step: trial.send, infer, guess_paging, prove_paging.
+        rows = trial.preview(found.draft).rows
+    save(found.draft, "shop", options)
+
+Options travel beside a draft and never in it, so a draft holds no secret. Every failure is an `apivtab.Error`.
+"""
+
+from apivtab.wizard.addresses import draft_from_address, is_credential
+from apivtab.wizard.checking import profile_faults, text_faults
+from apivtab.wizard.discovery import Discovery, discover, prove_paging
+from apivtab.wizard.draft import Column, Draft, Finding, Parameter, identifier, unused
+from apivtab.wizard.inference import Guess, Node, guess_paging, infer, infer_columns, outline
+from apivtab.wizard.rendering import render
+from apivtab.wizard.runs import LogEntry
+from apivtab.wizard.saving import Exists, Saved, save, save_options, table_path, write_file
+from apivtab.wizard.trial import Preview, Sample, Trial
+
+__all__ = [
+    "Column", "Discovery", "Draft", "Exists", "Finding", "Guess", "LogEntry", "Node", "Parameter", "Preview", "Sample",
+    "Saved", "Trial", "discover", "draft_from_address", "guess_paging", "identifier", "infer", "infer_columns",
+    "is_credential", "outline", "profile_faults", "prove_paging", "render", "save", "save_options", "table_path",
+    "text_faults", "unused", "write_file",
+]  # fmt: skip

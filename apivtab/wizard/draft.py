@@ -1,0 +1,112 @@
+"""A table being drafted, as plain values. `msgspec.json` writes and reads them as they are."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+Place = Literal["query", "path", "header", "body"]
+Kind = Literal["option", "constant", "input", "refdate"]
+Format = Literal["json", "xml", "csv", "ndjson"]
+
+
+class Parameter(Struct, kw_only=True):
+    """One value of the request. `name` is what the API calls it.
+
+    In the path it stands where the address says `{name}`. In the body it stands where the body says `{name}` or, if
+    the draft has no body text, it is a member of a JSON object (a form field, under a form content type).
+
+    `value` is a constant's text, an input's default, or the reference date's pattern (`YYYY-MM-DD` if empty).
+    An option's value is never here: it is among the connection's options, under `variable`.
+    """
+
+    name: str
+    place: Place = "query"
+    kind: Kind = "input"
+    value: str = ""
+    alias: str = ""  # The input's or option's name, where it is not to be made from `name`.
+    prefix: str = ""  # Fixed text before the value, as in `Token {key}`.
+    type: str = "string"
+    required: bool = False  # An input in the path always is, unless it has a default.
+    secret: bool = False  # An option in a header, or whose name says so, is one anyway.
+    example: str = ""  # An input's value while the draft is tried. It is not saved.
+    description: str = ""
+
+    @property
+    def variable(self) -> str:
+        """Its name in SQL and among the options: `page[size]` is `page_size`."""
+        return identifier(self.alias or self.name) or "value"
+
+
+class Column(Struct, kw_only=True):
+    """One `attr`. `path` starts at the row, unless it starts with a slash."""
+
+    name: str
+    path: str
+    type: str = "string"
+    format: str = ""  # Of dates that are not ISO 8601: `dd/MM/yyyy`, `unix`.
+    key: bool = False
+    filter: str = ""  # `state`, or `since:>=,>;until:<=,<`.
+    filter_format: str = ""
+    default: str = ""  # Sent for the filter when WHERE gives nothing, to undo the API's own narrowing.
+    sort_ascending: str = ""  # `sort=name`
+    sort_descending: str = ""
+    aggregate: bool = False  # The subtree, as JSON or XML text.
+    description: str = ""
+
+
+class Draft(Struct, kw_only=True):
+    """`address` is a web address, or the name of a sample file in the profile's folder.
+
+    `paging` holds the file's paging settings by name (`pageurlpath`, `pagesize`...), and any other setting that says
+    how replies end or fail (`notfound`, `errorpath`). `notes` are what the user must be told, such as that rows may
+    be missing; they are saved as comments.
+    """
+
+    name: str
+    address: str
+    description: str = ""
+    method: str = "GET"
+    parameters: list[Parameter] = []
+    body: str = ""
+    content_type: str = ""
+    format: Format = "json"
+    row_path: str = ""
+    columns: list[Column] = []
+    paging: dict[str, str] = {}
+    notes: list[str] = []
+
+    @property
+    def inputs(self) -> list[Parameter]:
+        return [parameter for parameter in self.parameters if parameter.kind == "input"]
+
+    @property
+    def is_local(self) -> bool:
+        return not re.match(r"https?://|[{\[]", self.address.strip(), re.IGNORECASE)
+
+
+class Finding(Struct, kw_only=True):
+    """Something wrong with a profile. An `error` means a broken file or lost rows; a `note` is only worth knowing."""
+
+    level: Literal["error", "warning", "note"]
+    message: str
+    table: str = ""
+    column: str = ""
+    file: str = ""
+    line: int | None = None
+
+
+def identifier(text: str) -> str:
+    """A name that SQL takes without quotes, unless it is a keyword; empty if the text has no letter or digit."""
+    name = text if re.fullmatch(r"\w+", text) else re.sub(r"\W+", "_", text).strip("_")
+    return f"_{name}" if name[:1].isdigit() else name
+
+
+def unused(name: str, taken: set[str]) -> str:
+    """`name`, or `name_2` and so on. `taken` is in lower case, and gains the result."""
+    found, number = name, 1
+    while found.lower() in taken:
+        number += 1
+        found = f"{name}_{number}"
+    taken.add(found.lower())
+    return found

@@ -1,0 +1,55 @@
+"""Changes the text of a `profile.toml` in place, so that its comments and order survive."""
+
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from apivtab.errors import ProfileError
+from apivtab.profile.manifest import MANIFEST
+
+_OPTIONS_TABLE = re.compile(r"(?im)^[ \t]*\[\s*options\s*\].*\n")
+
+
+def with_options(text: str, options: Mapping[str, str]) -> str:
+    for name, value in options.items():
+        line = f"{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _string(name)} = {_string(value)}\n"
+        text += "\n" if text and not text.endswith("\n") else ""
+        if not (table := _OPTIONS_TABLE.search(text)):
+            text += ("\n" if text else "") + "[options]\n" + line
+        elif old := _assignment(name).search(text, table.end()):
+            text = text[: old.start()] + line + text[old.end() :]
+        else:
+            text += line
+    return _checked(text, list(options))
+
+
+def with_secrets(text: str, names: Sequence[str]) -> str:
+    if not names:
+        return text
+    listed = ", ".join(map(_string, names))
+    if old := re.search(r"(?im)^[ \t]*secrets\s*=\s*\[(\s*\])?", text):
+        start = old.start(1) if old[1] else old.end()
+        return _checked(text[:start] + listed + ("" if old[1] else ", ") + text[start:], names)
+    table = _OPTIONS_TABLE.search(text)
+    start = table.start() if table else 0
+    return _checked(f"{text[:start]}secrets = [{listed}]\n" + ("\n" if text[start:] else "") + text[start:], names)
+
+
+def _assignment(name: str) -> re.Pattern[str]:
+    return re.compile(rf"""(?im)^[ \t]*["']?{re.escape(name)}["']?[ \t]*=.*\n""")
+
+
+def _string(text: str) -> str:
+    return msgspec.json.encode(text).decode().replace("\x7f", "\\u007f")
+
+
+def _checked(text: str, names: Sequence[str]) -> str:
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        raise ProfileError(
+            f"cannot add {', '.join(names)} as this file is laid out. Add it by hand.", MANIFEST
+        ) from None
+    return text

@@ -1,0 +1,157 @@
+"""Writes a draft as a short RSD file that is also well-formed XML."""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterator
+from urllib.parse import quote
+from xml.sax.saxutils import escape
+
+from apivtab.wizard.draft import Column, Draft, Parameter
+
+_ROOT = (
+    '<api:script xmlns:api="http://apiscript.com/ns?v1" xmlns:xs="http://www.w3.org/2001/XMLSchema"'
+    ' xmlns:other="http://apiscript.com/ns?v1">'
+)
+_OPS = {"json": "jsonproviderGet", "ndjson": "jsonproviderGet", "xml": "xmlproviderGet", "csv": "csvproviderGet"}
+_IN_ATTRIBUTE = {'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_BRACKETS = re.compile(r"(\[_(?:connection|input|auth)\.[^][]*\]|\[\s*(?:[-\d*]*)\s*\](?<!\\\]))|(\\?)([][])")
+_READABLE_IN_QUERY = ",:/@$!*'()"
+
+
+def render(draft: Draft) -> str:
+    """The text of the draft's `.rsd` file."""
+    inputs = {parameter.variable.lower(): parameter for parameter in draft.inputs}
+    declarations = [*map(_attr, draft.columns), *map(_input, inputs.values())]
+    request = [_set(name, value) for name, value in _request_settings(draft) if value]
+    paging = [_set(name, value) for name, value in draft.paging.items() if value]
+    call = [f'<api:call op="{_OPS[draft.format]}">', "  <api:push/>", "</api:call>"]
+    blocks = [
+        [line for note in draft.notes for line in _comment(note)],
+        [f"<api:info{_attributes(title=draft.name, desc=draft.description)}>", *_indented(declarations), "</api:info>"],
+        request,
+        paging,
+        ['<api:script method="GET">', *_indented(call), "</api:script>"],
+    ]
+    return f"{_ROOT}\n" + "\n\n".join("\n".join(_indented(block)) for block in blocks if block) + "\n</api:script>\n"
+
+
+def _request_settings(draft: Draft) -> Iterator[tuple[str, str]]:
+    yield "URI", _address(draft)
+    yield "method", "" if draft.method.upper() == "GET" else draft.method.upper()
+    for number, header in enumerate(_placed(draft, "header"), 1):
+        yield f"Header:Name#{number}", header.name
+        yield f"Header:Value#{number}", header.prefix + _value(header)
+    if body := _body(draft):
+        yield "ContentType", draft.content_type
+        yield "data", body
+    yield "Format", "ndjson" if draft.format == "ndjson" else ""
+    yield "RepeatElement", draft.row_path
+
+
+def _placed(draft: Draft, place: str) -> list[Parameter]:
+    return [parameter for parameter in draft.parameters if parameter.place == place]
+
+
+def _value(parameter: Parameter) -> str:
+    if parameter.kind == "refdate":
+        return f"{{refdate:{parameter.value or 'YYYY-MM-DD'}}}"
+    return parameter.value if parameter.kind == "constant" else f"{{{parameter.variable}}}"
+
+
+def _in_url(parameter: Parameter, safe: str) -> str:
+    value = quote(parameter.value, safe, errors="replace") if parameter.kind == "constant" else _value(parameter)
+    return quote(parameter.prefix, safe) + value
+
+
+def _pairs(parameters: list[Parameter]) -> str:
+    return "&".join(f"{quote(each.name, '[]$@:')}={_in_url(each, _READABLE_IN_QUERY)}" for each in parameters)
+
+
+def _address(draft: Draft) -> str:
+    address = draft.address.strip()
+    for parameter in _placed(draft, "path"):
+        address = address.replace(f"{{{parameter.name}}}", _in_url(parameter, ""))
+    query = _pairs(_placed(draft, "query"))
+    return address + ("&" if "?" in address else "?") + query if query else address
+
+
+def _body(draft: Draft) -> str:
+    body, members = draft.body, _placed(draft, "body")
+    if body.strip() or not members:
+        for parameter in members:
+            body = body.replace(f"{{{parameter.name}}}", parameter.prefix + _value(parameter))
+        return body.strip()
+    if "form" in draft.content_type.lower():
+        return _pairs(members)
+    return "{" + ", ".join(f"{json.dumps(each.name, ensure_ascii=False)}: {_in_json(each)}" for each in members) + "}"
+
+
+def _in_json(parameter: Parameter) -> str:
+    is_text = parameter.type in ("string", "date", "datetime", "time") or parameter.kind == "refdate"
+    text = parameter.prefix + _value(parameter)
+    return json.dumps(text, ensure_ascii=False) if is_text or parameter.prefix else text
+
+
+def _attr(column: Column) -> str:
+    attributes = _attributes(
+        name=column.name,
+        xs_type=column.type,
+        key="true" if column.key else "",
+        other_xPath=column.path,
+        other_valueFormat="aggregate" if column.aggregate else "",
+        other_format=column.format,
+        other_filter=column.filter,
+        other_filterformat=column.filter_format,
+        default=column.default,
+        other_sortasc=column.sort_ascending,
+        other_sortdesc=column.sort_descending,
+        desc=column.description,
+    )
+    return f"<attr{attributes}/>"
+
+
+def _input(parameter: Parameter) -> str:
+    is_required = (parameter.required or parameter.place == "path") and not parameter.value
+    attributes = _attributes(
+        name=parameter.variable,
+        xs_type=parameter.type,
+        required="true" if is_required else "",
+        default=parameter.value,
+        desc=parameter.description,
+    )
+    return f"<input{attributes}/>"
+
+
+def _set(name: str, value: str) -> str:
+    value = _literal_brackets(value)
+    if name != "data":
+        return f"<api:set{_attributes(attr=name, value=value)}/>"
+    # A body reads best as it was written, with its quotes and line breaks.
+    is_markup = re.search("[<&]", value) and "]]>" not in value + "]" and not value.endswith("]")
+    return f'<api:set attr="data">{f"<![CDATA[{value}]]>" if is_markup else escape(value)}</api:set>'
+
+
+def _literal_brackets(text: str) -> str:
+    """Brackets would be read as expressions. Indexes are safe as they are, and `[_connection.x]` is meant as one."""
+    return _BRACKETS.sub(lambda found: found[1] or ("\\\\\\" if found[2] else "\\") + found[3], text)
+
+
+def _attributes(**named: str) -> str:
+    return "".join(f' {name.replace("_", ":")}="{_escaped(text)}"' for name, text in named.items() if text)
+
+
+def _escaped(text: str) -> str:
+    return _CONTROL.sub(lambda found: f"&#{ord(found[0])};", escape(text, _IN_ATTRIBUTE))
+
+
+def _comment(note: str) -> list[str]:
+    text = re.sub("-(?=-)", "- ", _CONTROL.sub(" ", note))
+    return textwrap.wrap(
+        f"<!-- {text} -->", 116, subsequent_indent="     ", break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]

@@ -1,0 +1,144 @@
+"""Runs a table's own scan for a few pages, with no read-ahead, so that each request can be counted and shown."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from apivtab.errors import Error, ProgrammingError
+from apivtab.http import Reply, Request
+from apivtab.profile import Column
+from apivtab.scan import Table
+from apivtab.scan.binding import Key
+from apivtab.scan.exchange import Exchange
+from apivtab.scan.replies import Delivery, Order, Replies
+from apivtab.scan.scan import Scan
+from apivtab.scan.supply import Supply, Unavailable
+from apivtab.values.secrets import MASK, Secrets
+from apivtab.values.types import SqlValue
+
+Row = tuple[SqlValue, ...]
+
+
+class LogEntry(Struct, kw_only=True):
+    """One request and its reply, with secrets masked. Headers that an AuthScheme adds are not shown."""
+
+    method: str
+    url: str
+    request_headers: list[tuple[str, str]]
+    request_body: str
+    status: int
+    reply_headers: list[tuple[str, str]]
+    size: int
+    seconds: float
+
+
+class Run(Struct, kw_only=True):
+    columns: Sequence[Column]
+    rows: list[Row] = []
+    replies: list[Reply] = []  # The pages, as they came: not redacted.
+    log: list[LogEntry] = []
+    complete: bool = False  # The scan came to its own end.
+    error: Error | None = None
+    exchange: Exchange | None = None
+
+
+class Runner:
+    """Each distinct request is sent once. `sent` counts them, and none is sent beyond `budget`."""
+
+    def __init__(self) -> None:
+        self.sent = 0
+        self.budget: int | None = None
+        self._replies = Replies(bool, bool)
+        self._known: set[bytes] = set()
+
+    def run(
+        self,
+        table: Table,
+        inputs: Mapping[str, SqlValue],
+        *,
+        pages: int,
+        pushed: Key = (),
+        order: tuple[int, bool] | None = None,
+    ) -> Run:
+        """Reads the visible columns. `pushed` comparisons are sent, and not made again here as SQLite would."""
+        columns = table.endpoint.columns
+        visible = [index for index, column in enumerate(columns) if not column.hidden]
+        run = Run(columns=[columns[index] for index in visible])
+        key = (*((_index_of(table, name), "=", value) for name, value in inputs.items()), *pushed)
+        scan = None
+        try:
+            context = table.context()
+            binding = table.bind(context, key, order)
+            echoed = {at: binding.echoed.get(index) for at, index in enumerate(visible) if columns[index].echoes}
+            supply = _Recording(self, self._replies, run, pages, table.source.profile.options.secrets)
+            scan = Scan(context, binding, run.columns, supply)
+            for rows in scan.batches():
+                run.rows += [_with_echoes(row, echoed) for row in rows] if echoed else rows
+            run.complete = True
+        except Unavailable:
+            pass
+        except Error as error:
+            run.error = table.blame(error)
+        run.exchange = scan.exchange if scan else None
+        return run
+
+    def admit(self, order: Order) -> None:
+        if order.key not in self._known:
+            if self.budget is not None and self.sent >= self.budget:
+                raise Unavailable
+            self._known.add(order.key)
+            self.sent += 1
+
+    def close(self) -> None:
+        self._replies.close()
+
+
+class _Recording(Supply):
+    def __init__(self, runner: Runner, replies: Replies, run: Run, pages: int, secrets: Secrets) -> None:
+        super().__init__(replies)
+        self._runner = runner
+        self._run = run
+        self._pages = pages
+        self._secrets = secrets
+
+    def get(self, order: Order) -> Delivery:
+        if len(self._run.replies) >= self._pages:
+            raise Unavailable
+        self._runner.admit(order)
+        delivery = self.replies.get(order)
+        self._run.log.append(_entry(order.request, delivery.reply, self._secrets))
+        if not order.reusable:
+            self._run.replies.append(delivery.reply)
+        return delivery
+
+    def sleep(self, seconds: float) -> None:
+        self.replies.sleep(seconds)
+
+
+def _entry(request: Request, reply: Reply, secrets: Secrets) -> LogEntry:
+    hidden = request.secret_headers | {"set-cookie", "cookie", "authorization"}
+
+    def shown(headers: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+        return [(name, MASK if name.lower() in hidden else secrets.redact(value)) for name, value in headers]
+
+    return LogEntry(
+        method=request.method,
+        url=secrets.redact(request.url),
+        request_headers=shown(request.headers),
+        request_body=secrets.redact((request.body or b"").decode(errors="replace")),
+        status=reply.status,
+        reply_headers=shown(list(reply.headers.items())),
+        size=len(reply.body),
+        seconds=reply.seconds,
+    )
+
+
+def _index_of(table: Table, name: str) -> int:
+    for index, column in enumerate(table.endpoint.columns):
+        if column.parameter and column.name.lower() == name.lower():
+            return index
+    raise ProgrammingError(f"{table.endpoint.name} has no input {name}.")
+
+
+def _with_echoes(row: Row, echoed: Mapping[int, SqlValue]) -> Row:
+    return tuple(value if echoed.get(at) is None else echoed[at] for at, value in enumerate(row))

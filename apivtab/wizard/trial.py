@@ -1,0 +1,177 @@
+"""Tries drafts and saved tables on the real engine, a page at a time, and records what was sent."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from apivtab.errors import ApiError, Error, ProgrammingError
+from apivtab.http import Client
+from apivtab.profile import GivenOptions
+from apivtab.profile.manifest import MANIFEST
+from apivtab.scan import Source, Table
+from apivtab.values.types import SqlValue
+from apivtab.wizard.draft import Column, Draft
+from apivtab.wizard.rendering import render
+from apivtab.wizard.runs import LogEntry, Run, Runner
+from apivtab.wizard.saving import Folder, table_path
+
+# With these, any reply is taken as it comes.
+_ONE_RAW_PAGE = {"EnablePaging": "false"}
+
+
+class Sample(Struct, kw_only=True):
+    """The reply to a draft's first request. Nothing in `text`, `log` or `error` is a secret.
+
+    `error` says why the reply is no success. `log` has any login call first, and is empty for a local file.
+    """
+
+    text: str
+    url: str = ""
+    status: int = 200
+    headers: dict[str, str] = {}  # By lower-case name.
+    error: str = ""
+    log: list[LogEntry] = []
+
+
+class Preview(Struct):
+    columns: list[str]
+    rows: list[tuple[SqlValue, ...]]
+    more: bool  # Paging would go on.
+    log: list[LogEntry]
+
+
+class Trial:
+    """Tries tables as if they were saved in `folder`, with its options, files and logins. Nothing is written there.
+
+    The folder need not exist. A trial logs in once and sends each distinct request once, so make a new one to see
+    fresh replies. Use it as a context manager, from one thread.
+    """
+
+    def __init__(self, folder: Folder, options: GivenOptions = None) -> None:
+        self.folder = Path(os.path.expanduser(folder)).resolve()
+        self.runner = Runner()
+        self._options = options
+        self._client: Client | None = None
+        self._first: Source | None = None
+        self._scratch = tempfile.TemporaryDirectory(prefix="apivtab-")
+        self._stage = Path(self._scratch.name, self.folder.name)
+        self._stage.mkdir()
+        for path in self.folder.iterdir() if self.folder.is_dir() else ():
+            if path.is_file() and (path.suffix.lower() == ".rsb" or path.name.lower() == MANIFEST):
+                shutil.copyfile(path, self._stage / path.name)
+
+    def add_file(self, name: str, data: bytes) -> None:
+        """Makes a sample file seem to be in the folder."""
+        (self._stage / Path(name).name).write_bytes(data)
+
+    def send(self, draft: Draft) -> Sample:
+        """Sends the first request, with each input at its example or default. The draft needs no columns.
+
+        A reply of any status is returned. With no reply at all, or a request that cannot be made, it raises.
+        """
+        columns = [Column(name="reply", path="/", aggregate=True), *(each for each in draft.columns if each.default)]
+        bare = replace(draft, columns=columns, row_path="", paging=draft.paging | _ONE_RAW_PAGE)
+        table = self.table(bare)
+        if draft.is_local:
+            data = table.source.profile.files.read_bytes(draft.address, table.source.client.max_response_size)
+            if data is None:
+                raise ProgrammingError(
+                    f"there is no file {draft.address} in the profile. A web address starts with http."
+                )
+            return Sample(text=self.redact(decoded(data, None)), url=draft.address)
+        run = self.runner.run(table, _examples(draft), pages=1)
+        if not run.replies:
+            raise run.error or ApiError("the draft sends no request.")
+        reply, entry = run.replies[-1], run.log[-1]
+        return Sample(
+            text=self.redact(decoded(reply.body, reply.charset)),
+            url=entry.url,
+            status=reply.status,
+            headers=dict(entry.reply_headers),
+            error="" if reply.ok else str(run.error or f"the API answered {reply.status}."),
+            log=run.log,
+        )
+
+    def preview(self, draft: Draft, *, pages: int = 1) -> Preview:
+        """The rows of the first page, as a query would give them. Raises what the query would."""
+        return _previewed(self.run(draft, pages=pages))
+
+    def preview_text(self, name: str, text: str, inputs: Mapping[str, str] | None = None, *, pages: int = 1) -> Preview:
+        """The same for the text of an RSD file. `inputs` are what WHERE would give."""
+        return _previewed(self.runner.run(self.table_of(name, text), inputs or {}, pages=pages))
+
+    def run(self, draft: Draft, *, pages: int) -> Run:
+        """Reads up to that many pages. A failure is in the result, beside what came before it."""
+        return self.runner.run(self.table(draft), _examples(draft), pages=pages)
+
+    def table(self, draft: Draft) -> Table:
+        if draft.is_local and (self.folder / draft.address).resolve().parent == self.folder:
+            sample, staged = self.folder / draft.address, self._stage / Path(draft.address).name
+            if sample.is_file() and not staged.exists():
+                shutil.copyfile(sample, staged)
+        secret = [each.variable for each in draft.parameters if each.secret]
+        table = self.table_of(draft.name, render(draft))
+        options = table.source.profile.options
+        for name in secret:
+            options.secrets.add(options.get(name) or "")
+        return table
+
+    def table_of(self, name: str, text: str) -> Table:
+        """The engine's table for an RSD text. Raises the file's fault, if it has one."""
+        path = table_path(self._stage, name)
+        path.write_text(text, encoding="utf-8", errors="replace")
+        try:
+            source = Source(self._stage, self._options)
+        finally:
+            path.unlink()
+        source.close()
+        options = source.profile.options
+        if self._first is None:
+            # Stored logins are found by the profile's place.
+            options.location = str(self.folder)
+            self._first, self._client = source, Client(options)
+        shared = self._first.profile.options.secrets
+        for option in filter(options.is_secret, options):
+            shared.add("" if option == "user" else options.get(option) or "")
+        options.secrets, source.client = shared, self._client or source.client
+        return source.table(name)
+
+    def redact(self, text: str) -> str:
+        return self._first.profile.options.secrets.redact(text) if self._first else text
+
+    def close(self) -> None:
+        self.runner.close()
+        if self._client:
+            self._client.close()
+        self._scratch.cleanup()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+
+def decoded(body: bytes, charset: str | None) -> str:
+    from apivtab.documents.base import encoding_of
+
+    return body.decode(encoding_of(body, charset), "replace")
+
+
+def _examples(draft: Draft) -> dict[str, str]:
+    return {each.variable: each.example for each in draft.inputs if each.example}
+
+
+def _previewed(run: Run) -> Preview:
+    if isinstance(run.error, Error):
+        raise run.error
+    return Preview([column.name for column in run.columns], run.rows, not run.complete, run.log)
