@@ -16,7 +16,6 @@ from apivtab.sqlite.statements import first_word
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 _DEMO_PROFILE = "exchangerates"
-_STEPS_BETWEEN_TURNS = 1_000_000
 
 
 class Chosen(NamedTuple):
@@ -133,8 +132,6 @@ def connected(
             if address and each.profile == _DEMO_PROFILE:
                 each.options["baseurl"] = address
             connection.attach(each.profile, name=each.name, options=each.options)
-        # Python sees Ctrl-C only while it runs, so it must get a turn during SQLite's own long work.
-        connection.sqlite.set_progress_handler(lambda: False, _STEPS_BETWEEN_TURNS, id=connected)
         connection.listeners.append(log_request if verbose else Progress())
         yield connection
         if database and connection.sqlite.in_transaction:

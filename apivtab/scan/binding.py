@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from apivtab.errors import DataError, NotSupportedError
+from apivtab.errors import NotSupportedError
 from apivtab.profile import Column, Endpoint, Parameter, Target
 from apivtab.scan.plan import Plan, Term
 from apivtab.scan.pushdown import EQUALS, as_sent, bound, equality, fits, targets_for, typed
@@ -37,7 +37,7 @@ def refuse_unsendable(endpoint: Endpoint, plan: Plan) -> None:
 
 
 def keys_of(endpoint: Endpoint, plan: Plan, arguments: Sequence[Argument]) -> Iterator[Key]:
-    """One key for each distinct combination of IN values. NULL matches nothing, so it gives none."""
+    """One key for each distinct combination of IN values. NULL or a BLOB matches nothing, so it gives none."""
     choices = []
     for term, argument in zip(plan.terms, arguments, strict=True):
         if term.use == "limit" or (term.operator == "IS" and argument is None):
@@ -45,6 +45,8 @@ def keys_of(endpoint: Endpoint, plan: Plan, arguments: Sequence[Argument]) -> It
         values = [
             value for value in (argument if isinstance(argument, set | list) else [argument]) if value is not None
         ]
+        if term.operator in EQUALS:
+            values = [value for value in values if not isinstance(value, bytes)]
         if not values:
             return iter(())
         if term.use == "send" and (sendable := _distinct(endpoint.columns[term.column], term, values)):
@@ -75,11 +77,8 @@ def bind(endpoint: Endpoint, variables: Variables, key: Key, order: tuple[int, b
 
 def _distinct(column: Column, term: Term, values: Sequence[SqlValue]) -> list[SqlValue]:
     """Empty if the term is better not sent at all."""
-    if column.parameter and column.parameter.narrows:
-        if not all(fits(column, value, term.is_literal) for value in values):
-            return []
-    elif any(isinstance(value, bytes) for value in values):
-        raise DataError(f"{column.name} was given a BLOB, which cannot be sent. Use CAST(... AS TEXT).")
+    if term.optional and not all(fits(column, value, term.is_literal) for value in values):
+        return []
     in_order = sorted(values, key=lambda value: (isinstance(value, str), value))
     return list({typed(column, value): value for value in in_order}.values())
 

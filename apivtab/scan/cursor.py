@@ -3,17 +3,18 @@
 import contextlib
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise, tee
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, tee
 from operator import itemgetter
 
 import msgspec
 
-from apivtab.errors import Error, ReplyError
+from apivtab.errors import Error
 from apivtab.scan.binding import Argument, Key, keys_of, refuse_unsendable, rows_wanted
+from apivtab.scan.comparisons import check_order, likeness, text_equals
 from apivtab.scan.fetching import Bookmark
 from apivtab.scan.join_keys import JoinKeys
-from apivtab.scan.kept_rows import KeptRows, likeness
+from apivtab.scan.kept_rows import KeptRows
 from apivtab.scan.pace import Pace
 from apivtab.scan.plan import Plan
 from apivtab.scan.pushdown import typed
@@ -49,7 +50,8 @@ class Cursor:
         self._scan, self._resume = None, resume
         try:
             refuse_unsendable(self._table.endpoint, plan)
-            yield from self._rehearsed(plan, arguments) if self._statement.seeking else self._live(plan, arguments)
+            batches = self._rehearsed(plan, arguments) if self._statement.seeking else self._live(plan, arguments)
+            yield from _checked(batches, plan, arguments)
             return
         except Error as error:
             failure = error
@@ -97,13 +99,11 @@ class Cursor:
 
     def _again(self, plan: Plan, arguments: Sequence[Argument], key: Key, join: JoinKeys) -> Iterator[list[Row]]:
         statement, columns = self._statement, self._table.endpoint.columns
-        name = (join, repr(key))
+        name, finding = (join, repr(key)), _finding(plan, arguments)
         if name not in statement.kept:
-            finders = [
-                (plan.columns.index(t.column), likeness(columns[t.column])) for t in plan.terms if t.use == "find"
-            ]
+            finders = [(plan.columns.index(index), likeness(columns[index])) for index, _ in finding]
             statement.kept[name] = KeptRows(self._rows(plan, key, self._supply(join)), finders, statement.row_spill)
-        return statement.kept[name].matching(_sought(plan, arguments))
+        return statement.kept[name].matching([value for _, value in finding])
 
     def _rehearsed(self, plan: Plan, arguments: Sequence[Argument]) -> Iterator[list[Row]]:
         """The scan that asked notes its keys and gives nothing. The others give only what has been fetched."""
@@ -116,7 +116,7 @@ class Cursor:
                 if not join.wants_more:
                     raise Unavailable
             elif kept and kept.is_complete:
-                yield from kept.matching(_sought(plan, arguments))
+                yield from self._again(plan, arguments, key, join)
             else:
                 yield from self._rows(plan, key, Supply(statement.replies))
 
@@ -156,27 +156,29 @@ class Cursor:
             if places != sorted(places):
                 rows = list(map(itemgetter(*places), rows))
             if plan.order and rows:
-                self._check_order(plan, plan.order, [*last, *rows])
+                place = plan.columns.index(plan.order[0])
+                check_order(columns[plan.order[0]], plan.order[1], [row[place] for row in (*last, *rows)])
                 last = rows[-1:]
             if rows:
                 yield rows
 
-    def _check_order(self, plan: Plan, order: tuple[int, bool], rows: list[Row]) -> None:
-        """SQLite has been told that it need not sort, so a server that does not is an error."""
-        place = plan.columns.index(order[0])
-        for earlier, later in pairwise([row[place] for row in (reversed(rows) if order[1] else rows)]):
-            if _rank(earlier) > _rank(later):
-                name = self._table.endpoint.columns[order[0]].name
-                raise ReplyError(
-                    f"the file says that the API can sort by {name}, but its rows are not in SQLite's order at "
-                    f"{earlier!r} and {later!r}. Remove that from the file, or write ORDER BY +{name}."
-                )
+
+def _finding(plan: Plan, arguments: Sequence[Argument]) -> list[tuple[int, SqlValue]]:
+    """The columns and values by which kept rows are looked up. A filter counts, since it may not have been sent."""
+    return [
+        (term.column, value)
+        for term, value in zip(plan.terms, arguments, strict=True)
+        if (term.use == "find" or (term.optional and term.operator == "=" and not term.is_list))
+        and not isinstance(value, set | list)
+    ]
 
 
-def _sought(plan: Plan, arguments: Sequence[Argument]) -> list[SqlValue]:
-    pairs = zip(plan.terms, arguments, strict=True)
-    return [argument for term, argument in pairs if term.use == "find" and not isinstance(argument, set | list)]
+def _checked(batches: Iterator[list[Row]], plan: Plan, arguments: Sequence[Argument]) -> Iterator[list[Row]]:
+    for term, value in zip(plan.terms, arguments, strict=True):
+        if term.checked_here and not isinstance(value, set | list):
+            batches = _passing(batches, plan.columns.index(term.column), text_equals(value))
+    return batches
 
 
-def _rank(value: SqlValue) -> tuple[int, object]:
-    return (0, 0) if value is None else (2 if isinstance(value, str) else 1, value)
+def _passing(batches: Iterator[list[Row]], place: int, test: Callable[[SqlValue], bool]) -> Iterator[list[Row]]:
+    return filter(None, ([row for row in rows if test(row[place])] for rows in batches))

@@ -1,15 +1,13 @@
 """Rows that a statement reads again and again, as the inner table of a join. SQLite builds no index on those."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import msgspec
 
-from apivtab.profile import Column
+from apivtab.scan.comparisons import Likeness
 from apivtab.scan.spill import Spill, Spot
 from apivtab.script.items import Row
-from apivtab.values.dates import parse_instant
 from apivtab.values.types import SqlValue
 
 _ROW_BYTES = 100
@@ -17,38 +15,10 @@ _VALUE_BYTES = 50
 _decode = msgspec.msgpack.Decoder(list[tuple[object, ...]]).decode
 
 
-def likeness(column: Column) -> Callable[[SqlValue], Hashable]:
-    """Maps values that SQLite might find equal to one value. It may join others too: SQLite checks again."""
-
-    def of_any(value: SqlValue) -> Hashable:
-        if value is None or isinstance(value, bytes):
-            return value
-        try:
-            number = float(value)
-        except ValueError:
-            return value
-        # As text, a REAL keeps 15 digits.
-        return (
-            value
-            if math.isnan(number)
-            else number
-            if abs(number) < 1e15 and number.is_integer()
-            else float(f"{number:.15g}")
-        )
-
-    def of_instant(value: SqlValue) -> Hashable:
-        moment = parse_instant(str(value))
-        return of_any(value) if moment is None else moment.replace(microsecond=0)
-
-    return of_instant if column.kind.name == "datetime" else of_any
-
-
 class KeptRows:
     """Takes from `batches` only as far as a reader goes. `finders` are (place in the row, likeness)."""
 
-    def __init__(
-        self, batches: Iterator[list[Row]], finders: Sequence[tuple[int, Callable[[SqlValue], Hashable]]], spill: Spill
-    ) -> None:
+    def __init__(self, batches: Iterator[list[Row]], finders: Sequence[tuple[int, Likeness]], spill: Spill) -> None:
         self._batches = batches
         self._finders = finders
         self._spill = spill

@@ -88,10 +88,13 @@ class Pages:
         if failure is not None or any(signal.raised_by(facts.at(signal.path)) for signal in rules.errors):
             raise self.failure(reply, failure)
         if not page.found and rules.onmissingrows == "error" and facts.count_at(self._pager.total_path) != 0:
+            paths = ";".join(self._shape.row_paths)
+            lack = f"nothing at the row path {paths}" if paths else "no rows that could be detected"
             raise ReplyError(
-                f"the reply from {reply.url} has nothing at the row path {';'.join(self._shape.row_paths)}. It starts "
+                f"the reply from {reply.url} has {lack}. It starts "
                 f"{self._shown(reply.body[:5000].decode(errors='replace'), 200)!r}. "
-                "Mend the path or, if this is how the API says that there are no rows, set onmissingrows to empty.",
+                "Set RepeatElement to the rows' path or, if this is how the API says that there are none, "
+                "set onmissingrows to empty.",
                 reply.status,
             )
         if not self._shape.fields:

@@ -20,14 +20,16 @@ class Constraint(NamedTuple):
     is_literal: bool = False
 
 
-class Term(msgspec.Struct, frozen=True, array_like=True):
+class Term(msgspec.Struct, frozen=True, omit_defaults=True):
     """What to do with one argument: send it, find rows by it here, or take it as a hint of how many are wanted."""
 
     use: Literal["send", "find", "limit"]
     column: int
     operator: str
-    is_list: bool = False
+    is_list: bool = False  # The argument is all the values of an IN.
     is_literal: bool = False
+    optional: bool = False  # A value that cannot be sent as it is may be left out.
+    checked_here: bool = False  # SQLite will not check the rows against it.
 
 
 class Plan(msgspec.Struct, frozen=True, omit_defaults=True):

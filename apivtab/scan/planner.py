@@ -1,7 +1,6 @@
 """Decides what each constraint does, and at what cost. It sends nothing and keeps nothing."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
 
 from apivtab.profile import Column, Parameter
 from apivtab.scan.plan import INSTANT, Choice, Constraint, Plan, Term
@@ -37,7 +36,9 @@ def choose_plan(
     for index, column in enumerate(columns):
         own = [(n, c) for n, c in on_columns if c.column == index]
         sent = _sendable(column, own) if column.parameter else []
-        taken += [(_term("send", c, whole_lists), n, column.echoes and c.operator != "IS") for n, c in sent]
+        for n, constraint in sent:
+            term = _sending(column, constraint, column.name in table.required, whole_lists)
+            taken.append((term, n, term.checked_here or (column.echoes and constraint.operator != "IS")))
         has_value = any(c.operator in EQUALS for _, c in sent)
         sets_view = column.parameter is not None and not column.parameter.narrows and not has_value
         # FROM repos r JOIN issues i ON i.repo = r.name has no repo yet if issues goes first.
@@ -49,7 +50,7 @@ def choose_plan(
             is_refused = sets_view and constraint.operator not in _HARMLESS
             (refused if is_refused else local).append((index, _spelling(column, constraint)))
             if not is_refused and not sent and _can_find(column, constraint):
-                taken.append((_term("find", constraint, False), n, False))
+                taken.append((Term("find", index, "="), n, False))
 
     sort = order[0] if len(order) == 1 and 0 <= order[0][0] < len(columns) else None
     if sort and (not columns[sort[0]].sorts[sort[1]] or any(constraints[n].is_list for _, n, _ in taken)):
@@ -58,10 +59,7 @@ def choose_plan(
     if not order or sort:
         limits = [(n, c) for n, c in enumerate(constraints) if c.usable and c.operator in ("LIMIT", "OFFSET")]
         taken += [(Term("limit", -1, c.operator), n, False) for n, c in limits]
-    wanted = {index for index in used if 0 <= index < len(columns)} | {
-        c.column for _, c in on_columns if c.column < len(columns)
-    }
-    wanted |= {sort[0]} if sort else set()
+    wanted = {*used, *(c.column for _, c in on_columns), *(sort[:1] if sort else ())} & set(range(len(columns)))
     plan = Plan(
         columns=tuple(sorted(wanted, key=lambda index: (columns[index].echoes, index))),
         terms=tuple(term for term, _, _ in taken),
@@ -74,8 +72,18 @@ def choose_plan(
     )
 
 
-def _term(use: Literal["send", "find"], constraint: Constraint, whole_lists: bool) -> Term:
-    return Term(use, constraint.column, constraint.operator, constraint.is_list and whole_lists, constraint.is_literal)
+def _sending(column: Column, constraint: Constraint, required: bool, whole_lists: bool) -> Term:
+    # When SQLite walks an IN itself, it checks each row by the column's affinity, and forgets that of the values.
+    is_walked = constraint.is_list and not whole_lists
+    return Term(
+        use="send",
+        column=constraint.column,
+        operator=constraint.operator,
+        is_list=constraint.is_list and whole_lists,
+        is_literal=constraint.is_literal,
+        optional=column.parameter is not None and column.parameter.narrows and not required,
+        checked_here=is_walked and column.kind.name == "string" and not column.echoes,
+    )
 
 
 def _compares_exactly(column: Column, constraint: Constraint) -> bool:

@@ -18,6 +18,7 @@ from apivtab.sqlite.explain import explanations
 from apivtab.sqlite.failures import FOREIGN, translated
 
 _BUSY_MILLISECONDS = 5000
+_STEPS_BETWEEN_TURNS = 1_000_000
 
 
 class Connection:
@@ -42,6 +43,8 @@ class Connection:
             path = os.path.expanduser(database)
             self._db = apsw.Connection(path)
             self._db.set_busy_timeout(_BUSY_MILLISECONDS)
+            # Python sees Ctrl-C only while it runs, so it must get a turn during SQLite's own long work.
+            self._db.set_progress_handler(lambda: False, _STEPS_BETWEEN_TURNS, id=Connection)
             self._db.execute("SELECT 1 FROM sqlite_schema LIMIT 1").fetchall()
         except FOREIGN as error:
             raise errors.OperationalError(f"cannot open the database {database}: {error}.") from None

@@ -26,6 +26,8 @@ _KINDS: tuple[tuple[type[Exception] | tuple[type[Exception], ...], type[errors.E
 def translated(error: Exception, tables: Iterable[str] = ()) -> errors.Error:
     kind = next((ours for theirs, ours in _KINDS if isinstance(error, theirs)), errors.ProgrammingError)
     message = f"no value was given for the parameter {error}" if isinstance(error, KeyError) else str(error)
+    if isinstance(error, UnicodeError):
+        message = f"a text value is not valid Unicode ({error}). Use CAST(... AS BLOB) for such bytes."
     return kind(message + _mend(message, list(tables)))
 
 
