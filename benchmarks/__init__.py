@@ -1,0 +1,1 @@
+"""Runs workloads through apivtab and its alternatives, side by side. See docs/speed.md."""

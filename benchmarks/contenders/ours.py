@@ -1,0 +1,20 @@
+"""apivtab from Python, with no option set."""
+
+from pathlib import Path
+from typing import Any
+
+import apivtab
+from benchmarks.workloads import Workload
+
+
+def run(workload: Workload, url: str, folder: Path) -> list[tuple[Any, ...]] | Path:
+    profile = folder / "profile"
+    if workload.route == "sync":
+        apivtab.sync(profile, into=folder / "copy.db", tables=["items"])
+        return folder / "copy.db"
+    with apivtab.connect(profile) as con:
+        if workload.keys:
+            con.execute("CREATE TABLE keys (id INTEGER PRIMARY KEY)")
+            con.executemany("INSERT INTO keys VALUES (?)", zip(range(1, workload.keys + 1)))
+        cursor = con.execute(workload.query)
+        return [row for row in cursor] if workload.route == "loop" else cursor.fetchall()  # noqa: C416
