@@ -5,7 +5,7 @@ import sys
 from fnmatch import fnmatch
 
 from benchmarks import report
-from benchmarks.runs import Failed, measure
+from benchmarks.runs import Failed, compile_sources, measure
 from benchmarks.workloads import WORKLOADS, named
 
 
@@ -23,6 +23,7 @@ def main() -> int:
             parser.error(f"no workload is called {pattern!r}. They are: {', '.join(WORKLOADS)}")
     names = [name for name in WORKLOADS if any(fnmatch(name, pattern) for pattern in given.names or ["*"])]
 
+    compile_sources()
     print(report.HEAD, flush=True)
     results: report.Results = {}
     all_well = True

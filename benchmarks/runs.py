@@ -1,5 +1,6 @@
 """Runs a workload through each contender in turn, in fresh processes, and keeps the best run of each."""
 
+import compileall
 import contextlib
 import importlib.util
 import json
@@ -42,6 +43,12 @@ class Run(NamedTuple):
     checksum: int
     requests: int
     refusals: int
+
+
+def compile_sources() -> None:
+    """As pip does for every package but an editable one, which PYTHONDONTWRITEBYTECODE would leave uncompiled."""
+    for package in ("apivtab", "benchmarks"):
+        compileall.compile_dir(_ROOT / package, quiet=2)
 
 
 def measure(workload: Workload, *, quick: bool, repeat: int, rivals: bool) -> dict[str, Run]:
