@@ -51,6 +51,8 @@ class Catalog:
         self._db.trace_v2(apsw.SQLITE_TRACE_STMT, self._statement_started, id=Catalog)
 
     def attach(self, profile: ProfileSource, name: str | None, options: GivenOptions) -> None:
+        if self._db.in_transaction:
+            raise ProgrammingError("a rollback would take the profile's tables away. End the transaction first.")
         source = Source(profile, options, self.listeners)
         schema, prefix = name or self._home, f"{name}." if name else ""
         taken = {table for (made_in, table) in self._made if made_in == schema.lower()}
@@ -87,7 +89,7 @@ class Catalog:
 
     def _connect_attached(self, db: apsw.Connection, _module: str, schema: str, name: str, *_: str) -> _Connected:
         table = self._made.get((schema.lower(), name.lower()))
-        if table is None:
+        if table is None or db.db_filename(schema):
             raise ProgrammingError(
                 f"{name} belongs to another connection. Store a table with USING apivtab(profile='...')."
             )
