@@ -1,7 +1,8 @@
-"""One run of one SQL statement on an apsw connection, as the scans need to know it."""
+"""One run of one SQL statement, as the scans need to know it."""
 
 import re
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -18,15 +19,16 @@ Bindings = Sequence[Any] | Mapping[str, Any]
 _HAS_EFFECTS = frozenset(
     {"random", "randomblob", "changes", "total_changes", "last_insert_rowid", "load_extension", "sqlite_log"}
 )
+_BUILT_IN = "SELECT name FROM pragma_function_list GROUP BY name HAVING min(builtin)"
 _CALLS = ("Function", "PureFunc", "AggStep", "AggStep1")
 _STEPS_BETWEEN_CHECKS = 2000
+_RESULT, _PROGRAM, _QUERY_PLAN = range(3)  # As sqlite3_stmt_explain numbers them.
 
 
-class Execution(Engine):
-    """Its Statement lives from the opening of its first API cursor to the closing of its last."""
+class AnyExecution(Engine, ABC):
+    """What apsw and the extension have in common. Its Statement lives from its first API cursor to its last."""
 
-    def __init__(self, db: apsw.Connection, sql: str = "", bindings: Bindings = ()) -> None:
-        self.db = db
+    def __init__(self, sql: str = "", bindings: Bindings = ()) -> None:
         self.sql = sql
         self.bindings = bindings
         self._statement: Statement | None = None
@@ -44,9 +46,6 @@ class Execution(Engine):
             statement, self._statement = self._statement, None
             statement.close()
 
-    def is_interrupted(self) -> bool:
-        return self.db.is_interrupted
-
     def is_single_pass(self) -> bool:
         return self._is_single_pass
 
@@ -54,34 +53,24 @@ class Execution(Engine):
         return final_limit(self.sql, self.bindings)
 
     def rehearse(self, seconds: float) -> bool:
-        if self._harmless_sql is None:
-            return True
-        deadline = time.monotonic() + seconds
-        self.db.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS, id=self)
-        try:
-            for _ in self._query(self._harmless_sql):
-                pass
-        except (Unavailable, Error, apsw.Error):
-            return False
-        finally:
-            self.db.set_progress_handler(None, id=self)
-        return True
+        return self._harmless_sql is None or self._run_through(self._harmless_sql, seconds)
 
     def query_plan(self) -> list[str]:
-        return [row[3] for row in self._query(self.sql, explain=2)]
+        return [row[3] for row in self._rows(self.sql, self.bindings, _QUERY_PLAN)]
 
-    def _query(self, sql: str, explain: int = -1) -> apsw.Cursor:
-        cursor = self.db.cursor()
-        # The connection's own tracers are for the user's statements.
-        cursor.row_trace = lambda _, row: row
-        cursor.exec_trace = lambda *_: True
-        return cursor.execute(sql, self.bindings, explain=explain)
+    @abstractmethod
+    def _rows(self, sql: str, bindings: Bindings, explain: int) -> Sequence[Sequence[Any]]:
+        """Runs SQL on the statement's connection, or explains it."""
+
+    @abstractmethod
+    def _run_through(self, sql: str, seconds: float) -> bool:
+        """Throws the rows away. False if it failed, or ran out of time."""
 
     @cached_property
     def _is_single_pass(self) -> bool:
         try:
             steps = " | ".join(self.query_plan())
-        except apsw.Error:
+        except (Error, apsw.Error):
             return False
         return len(re.findall(r"\b(?:SCAN|SEARCH) ", steps)) == 1 and not re.search(
             "CORRELATED|MULTI-INDEX|RECURSIVE", steps
@@ -92,13 +81,43 @@ class Execution(Engine):
         """The part of the statement that reads, if running that twice can change nothing."""
         sql = reading_part(self.sql)
         try:
-            program = [(row[1], row[3], row[5]) for row in self._query(sql, explain=1)]
-            listed = Execution(self.db)._query(
-                "SELECT name FROM pragma_function_list GROUP BY name HAVING min(builtin)"
-            )
-            harmless = {name for (name,) in listed} - _HAS_EFFECTS
-        except apsw.Error:
+            program = [(row[1], row[3], row[5]) for row in self._rows(sql, self.bindings, _PROGRAM)]
+            harmless = {name for (name,) in self._rows(_BUILT_IN, (), _RESULT)} - _HAS_EFFECTS
+        except (Error, apsw.Error):
             return None
         writes = any(opcode == "VUpdate" or (opcode == "Transaction" and p2) for opcode, p2, _ in program)
         called = {str(p4).partition("(")[0].lower() for opcode, _, p4 in program if opcode in _CALLS}
         return sql if program and not writes and called <= harmless else None
+
+
+class Execution(AnyExecution):
+    """On an apsw connection."""
+
+    def __init__(self, db: apsw.Connection, sql: str = "", bindings: Bindings = ()) -> None:
+        super().__init__(sql, bindings)
+        self.db = db
+
+    def is_interrupted(self) -> bool:
+        return self.db.is_interrupted
+
+    def _rows(self, sql: str, bindings: Bindings, explain: int) -> Sequence[Sequence[Any]]:
+        return self._cursor().execute(sql, bindings, explain=explain).fetchall()
+
+    def _run_through(self, sql: str, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        self.db.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS, id=self)
+        try:
+            for _ in self._cursor().execute(sql, self.bindings):
+                pass
+        except (Unavailable, Error, apsw.Error):
+            return False
+        finally:
+            self.db.set_progress_handler(None, id=self)
+        return True
+
+    def _cursor(self) -> apsw.Cursor:
+        cursor = self.db.cursor()
+        # The connection's own tracers are for the user's statements.
+        cursor.row_trace = lambda _, row: row
+        cursor.exec_trace = lambda *_: True
+        return cursor

@@ -1,0 +1,86 @@
+"""The host's open cursors, and the statement that each belongs to."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from apivtab.errors import OperationalError
+from apivtab.scan import Plan, Table
+from apivtab.scan.binding import Argument
+from apivtab.scan.supply import Unavailable
+from apivtab.script.items import Row
+from apivtab.sqlite.extension.channel import Channel
+from apivtab.sqlite.extension.execution import HostExecution
+from apivtab.sqlite.extension.surroundings import Surroundings
+
+Batch = tuple[Sequence[int], list[Row]]  # The columns that the rows hold, and the rows; none at the end.
+
+
+class _Open:
+    """`statement` tells apart the statements that run at one time. A later statement may be given it again."""
+
+    def __init__(self, statement: int, execution: HostExecution, table: Table) -> None:
+        self.statement = statement
+        self.execution = execution
+        self.cursor = execution.cursor(table)
+        self.columns: Sequence[int] = ()
+        self.batches: Iterator[list[Row]] = iter(())
+        self.rows: list[Row] = []
+
+    def close(self) -> None:
+        self.batches = iter(())
+        self.execution.leave()
+
+
+class Cursors:
+    def __init__(self, host: Channel) -> None:
+        self._host = host
+        self._open: dict[int, _Open] = {}
+        # By the number of a cursor not yet used: the closed one whose statement it may be going on with.
+        self._inherited: dict[int, _Open] = {}
+
+    def filter(self, number: int, table: Table, statement: int, plan: Plan, arguments: Sequence[Argument]) -> Batch:
+        if number not in self._open:
+            before = self._inherited.pop(number, None)
+            try:
+                self._open[number] = _Open(statement, self._execution(statement, before), table)
+            finally:
+                if before:
+                    before.close()
+        each = self._open[number]
+        each.columns, each.batches = plan.columns, each.cursor.filter(plan, arguments)
+        return self.next(number)
+
+    def next(self, number: int) -> Batch:
+        each = self._known(number)
+        if each.execution.deadline and time.monotonic() > each.execution.deadline:
+            raise Unavailable
+        each.rows = []
+        each.rows = next(each.batches, [])
+        return each.columns, each.rows
+
+    def identities(self, number: int) -> list[bytes]:
+        each = self._known(number)
+        return each.cursor.identities(each.rows)
+
+    def close(self, number: int, heir: int) -> None:
+        each = self._open.pop(number, None) or self._inherited.pop(number, None)
+        if each and heir:
+            self._inherited[heir] = each
+        elif each:
+            each.close()
+
+    def close_all(self) -> None:
+        for number in [*self._open, *self._inherited]:
+            self.close(number, 0)
+
+    def _execution(self, statement: int, before: _Open | None) -> HostExecution:
+        for each in (*self._open.values(), before):
+            if each and (each.statement == statement or each.execution.deadline):
+                return each.execution
+        Surroundings.of(self._host).enter()
+        return HostExecution(self._host)
+
+    def _known(self, number: int) -> _Open:
+        if number not in self._open:
+            raise OperationalError("apivtab's worker process ended, so this statement is not complete. Run it again.")
+        return self._open[number]

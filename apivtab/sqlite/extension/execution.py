@@ -1,0 +1,66 @@
+"""One run of one statement on the host's connection."""
+
+import re
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from apivtab.errors import Error
+from apivtab.sqlite.execution import AnyExecution, Bindings
+from apivtab.sqlite.extension.channel import Channel
+
+_EXPLAIN = ("", "EXPLAIN ", "EXPLAIN QUERY PLAN ")
+# A recursive query, or another virtual table such as generate_series.
+_MAY_BE_ENDLESS = re.compile(r'RECURSIVE STEP|VIRTUAL TABLE INDEX \w+:(?!\{"columns")').search
+
+
+class HostExecution(AnyExecution):
+    def __init__(self, host: Channel) -> None:
+        super().__init__(_running_sql(host))
+        self._host = host
+        # While it is rehearsed: when that must end.
+        self.deadline: float | None = None
+
+    def is_interrupted(self) -> bool:
+        return self._host.is_interrupted()
+
+    def _rows(self, sql: str, bindings: Bindings, explain: int) -> Sequence[Sequence[Any]]:
+        return self._host.query(_EXPLAIN[explain] + sql)
+
+    def _run_through(self, sql: str, seconds: float) -> bool:
+        if self._may_run_away:
+            return True
+        self.deadline = time.monotonic() + seconds
+        try:
+            return self._host.ask("query", sql, seconds)[1] is None
+        finally:
+            self.deadline = None
+
+    @cached_property
+    def _may_run_away(self) -> bool:
+        """Whether it may end only by reaching a LIMIT, which a rehearsal, having fewer rows, need never reach.
+
+        The connection's one progress handler is the host's, so a rehearsal is stopped only between rows and scans.
+        """
+        try:
+            has_limit = any(row[1] == "DecrJumpZero" for row in self._host.query(f"EXPLAIN {self.sql}"))
+            return has_limit and any(map(_MAY_BE_ENDLESS, self.query_plan()))
+        except Error:
+            return True
+
+
+def _running_sql(host: Channel) -> str:
+    """The text of the statement that is taking a step, with its values filled in; empty if that is not certain."""
+    under_way = host.ask("statements")
+    candidates = under_way if len(under_way) == 1 else [each for each in under_way if not each[2]]
+    if len(candidates) != 1:
+        return ""
+    written, expanded, _ = candidates[0]
+    # `1-?` with a negative value is expanded into a comment, and so is a statement that a function runs.
+    if expanded.count(b"--") != written.count(b"--"):
+        return ""
+    try:
+        return str(expanded, "utf-8")
+    except UnicodeDecodeError:
+        return ""
