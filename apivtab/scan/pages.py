@@ -1,5 +1,6 @@
 """Turns one reply into a page of rows, or into the error that it stands for."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -63,6 +64,9 @@ class Pages:
         self._pager = pager
         self._rules = pager.rules
         self._redact = redact
+        paths = ";".join(shape.row_paths).strip("; ")
+        is_one_path = not (shape.flatten or shape.sub_path or re.search(r"[;?]|\[-?\d*:", paths))
+        self._may_be_wrapped = is_one_path and pager.size != 1
 
     def asks_for_retry(self, reply: Reply) -> bool:
         return self._raised(self._rules.retries, reply) is not None
@@ -83,7 +87,9 @@ class Pages:
             if rules.onbadreply == "empty":
                 return self.empty(reply)
             raise ReplyError(f"{reply.url}: {error}", reply.status) from None
-        facts = Facts(reply.url, reply.headers, page.count, page.facts)
+        # In [{"items": [...]}] the outer list only wraps the page, and the server counts the items.
+        self._may_be_wrapped &= page.count <= 1
+        facts = Facts(reply.url, reply.headers, len(page.rows) if self._may_be_wrapped else page.count, page.facts)
         failure = page.failure if rules.onfailure == "error" else None
         if failure is not None or any(signal.raised_by(facts.at(signal.path)) for signal in rules.errors):
             raise self.failure(reply, failure)

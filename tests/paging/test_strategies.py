@@ -191,3 +191,14 @@ def test_a_link_gets_the_key_that_the_address_had_but_only_at_its_origin(api, st
     con = connect(t=table("t?key=[_connection.key]", pageurlpath="/json/next"), options={"key": "dummy-secret"})
     assert ids(con) == [1, 2, 3]
     assert (api.calls, other.calls) == (["/t?key=dummy-secret", "/t?p=2&key=dummy-secret"], ["/t?p=3"])
+
+
+@pytest.mark.parametrize("settings", [{}, {"pagetotalpath": "/json/total"}])
+def test_offsets_count_what_the_server_counts(api, connect, settings):
+    orders = [{"data": [{"id": n * 2 + 1}, {"id": n * 2 + 2}]} for n in range(5)]
+    api.route("/nested", lambda seen: {"in": orders[int(seen.query["o"]) :][:2], "total": 5})
+    api.route("/wrapped", lambda seen: {"in": [{"data": numbered(10)[int(seen.query["o"]) :][:4]}], "total": 10})
+    for path in ("nested", "wrapped"):
+        con = connect(t=table(path, RepeatElement="/json/in/data", pageoffsetparam="o", **settings))
+        assert ids(con) == list(range(1, 11))
+        assert ids(con, "SELECT count(*) FROM t") == [10]
