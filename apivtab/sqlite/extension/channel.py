@@ -81,7 +81,7 @@ class Channel:
         data = self._read(_LENGTH.unpack(self._read(_LENGTH.size))[0])
         try:
             name, *arguments = msgspec.msgpack.decode(data)
-        except UnicodeDecodeError:
+        except (UnicodeDecodeError, msgspec.DecodeError):
             failure = DataError("a text value is not valid Unicode. Use CAST(... AS BLOB) for such bytes.")
             if data.find(b"answer", 0, 16) >= 0:
                 raise failure from None

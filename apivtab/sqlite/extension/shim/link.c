@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #define POLL_MS 50
+#define DYING_MS 300
 #define EXIT_MS 1500
 #define INTERRUPT_SECONDS 0.7 /* A worker that takes longer to give up is killed. */
 
@@ -31,7 +32,7 @@ void link_release(void *retained) {
 }
 
 static int lost(Link *link, char **error) {
-    int status = process_stop(&link->worker, POLL_MS);
+    int status = process_stop(&link->worker, DYING_MS);
     *error = sqlite.mprintf("apivtab's worker process ended (%s %d), so this statement is not complete. Run it again.",
                             WIFSIGNALED(status) ? "signal" : "exit status",
                             WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
@@ -57,8 +58,8 @@ static bool is_interrupted(sqlite3 *db) {
     return sqlite.prepare_v2(db, " ", -1, &none, NULL) == SQLITE_INTERRUPT;
 }
 
-/* False if the worker is gone, or ignores an interrupt. `give_up` is 0 until there is one. */
-static bool await(Link *link, Message *m, bool interruptible, double *give_up) {
+/* Waits for something to read. False if the worker ignores an interrupt; `give_up` is 0 until there is one. */
+static bool await(Link *link, bool interruptible, double *give_up) {
     for (Waited waited; (waited = process_wait(&link->worker, POLL_MS)) != READY;) {
         if (*give_up > 0) {
             if (seconds_now() > *give_up) return false;
@@ -69,20 +70,26 @@ static bool await(Link *link, Message *m, bool interruptible, double *give_up) {
             *give_up = seconds_now() + INTERRUPT_SECONDS;
         }
     }
-    return process_receive(&link->worker, m);
+    return true;
+}
+
+/* Whether a worker that was there before has taken the request. Its death resets a socket that holds an unread one. */
+static bool is_taken(Link *link, Message *m, bool interruptible, double *give_up) {
+    if (!process_is_ours(&link->worker) || !process_send(&link->worker, m)) return false;
+    return !await(link, interruptible, give_up) || *give_up > 0 || !process_was_reset(&link->worker);
 }
 
 static int converse(Link *link, Message *m, bool interruptible, char **error) {
     if (m->failed) return SQLITE_NOMEM;
+    double give_up = 0;
     /* A worker that died while idle is replaced unseen. The new one refuses to go on with a scan of the old. */
-    if (!process_is_ours(&link->worker) || !process_send(&link->worker, m)) {
+    if (!is_taken(link, m, interruptible, &give_up)) {
         process_stop(&link->worker, 0);
         if (start(link, error)) return SQLITE_ERROR;
         if (!process_send(&link->worker, m)) return lost(link, error);
     }
     unsigned worker = link->workers_started;
-    double give_up = 0;
-    while (await(link, m, interruptible, &give_up)) {
+    while (await(link, interruptible, &give_up) && process_receive(&link->worker, m)) {
         take_a(m, ARRAY);
         Value name = take_a(m, SQLITE_TEXT);
         if (is_named(name, "result") || is_named(name, "error")) {

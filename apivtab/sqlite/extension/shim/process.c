@@ -125,10 +125,13 @@ bool process_is_ours(Process *process) {
 int process_stop(Process *process, int patience_ms) {
     int status = 0;
     if (!process_is_ours(process)) return status;
-    shutdown(process->socket, SHUT_WR);
-    process_wait(process, patience_ms);
+    shutdown(process->socket, SHUT_RDWR); /* A fork of the host may hold it too. */
     close(process->socket);
-    if (waitpid(process->pid, &status, WNOHANG) == 0) {
+    double deadline = seconds_now() + patience_ms / 1000.0;
+    pid_t ended;
+    while (!(ended = waitpid(process->pid, &status, WNOHANG)) && seconds_now() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = 500000}, NULL);
+    if (!ended) {
         kill(process->pid, SIGKILL);
         while (waitpid(process->pid, &status, 0) < 0 && errno == EINTR) {}
     }
@@ -145,6 +148,11 @@ bool process_send(Process *process, Message *m) {
         if (count > 0) sent += (size_t)count;
     }
     return true;
+}
+
+bool process_was_reset(Process *process) {
+    char next;
+    return recv(process->socket, &next, 1, MSG_PEEK) < 0 && errno == ECONNRESET;
 }
 
 static bool receive(Process *process, void *into, size_t size) {

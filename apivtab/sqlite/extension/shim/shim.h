@@ -66,6 +66,7 @@ int process_stop(Process *, int patience_ms);
 char *library_folder(void);
 char **host_environment(void);
 bool process_send(Process *, Message *);
+bool process_was_reset(Process *);
 bool process_receive(Process *, Message *);
 typedef enum { READY, NOT_YET, CTRL_C } Waited;
 Waited process_wait(Process *, int milliseconds);
