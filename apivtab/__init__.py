@@ -40,6 +40,7 @@ from apivtab.sqlite.column_types import (
 )
 from apivtab.sqlite.connection import Connection, connect, register
 from apivtab.sqlite.cursor import Cursor
+from apivtab.sync import sync
 
 __version__ = "0.1.0"
 
@@ -52,5 +53,5 @@ __all__ = [
     "DataError", "DatabaseError", "Date", "DateFromTicks", "Error", "IntegrityError", "InterfaceError",
     "InternalError", "Interrupted", "MissingInput", "NotSupportedError", "OperationalError", "OptionError",
     "PagingError", "ProfileError", "ProgrammingError", "ReplyError", "Time", "TimeFromTicks", "Timestamp",
-    "TimestampFromTicks", "Warning", "apilevel", "connect", "paramstyle", "register", "threadsafety",
+    "TimestampFromTicks", "Warning", "apilevel", "connect", "paramstyle", "register", "sync", "threadsafety",
 ]  # fmt: skip

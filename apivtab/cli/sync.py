@@ -1,0 +1,115 @@
+"""`apivtab sync`"""
+
+import time
+from typing import Any
+
+import click
+
+import apivtab
+from apivtab.cli import common, progress, terminal
+from apivtab.sync import Progress, Report
+
+_BAR_WIDTH = 20
+_REDRAW_SECONDS = 0.1
+
+
+@click.command("sync")
+@click.argument("tables", nargs=-1, metavar="[TABLE]...")
+@common.profile_options
+@common.demo_option
+@click.option("--into", required=True, metavar="FILE", help="The SQLite file. It is made if need be.")
+@click.option("--where", metavar="SQL", help="Only the rows that meet this condition. It also gives inputs.")
+@click.option("--query", metavar="SQL", help="Store this SELECT's result, in place of tables. Needs --as.")
+@click.option("--as", "name", metavar="NAME", help="The table's name in the file.")
+@click.option("--key", metavar="COLUMN,...", help="The key, in place of the one that the RSD file declares.")
+@click.option("--no-key", is_flag=True, help="Store the rows without a key.")
+@click.option("--incremental", metavar="COLUMN", help="Fetch from this column's saved mark on, and update by key.")
+@click.option("--lookback", metavar="SPAN", help="Also fetch this far below the mark: 90s, 15m, 2h, 7d or a number.")
+@click.option(
+    "--each",
+    multiple=True,
+    metavar="NAME=VALUES",
+    help="Backfill the parts that are missing, one for each value: base=USD,GBP or refdate=2020-01-01..today.",
+)
+@click.option("--refresh", is_flag=True, help="Fetch everything, whatever mark, parts or pages were saved.")
+@click.option("--replace", is_flag=True, help="Allow losing a table that no sync made, or a column.")
+@click.option("--same-account", is_flag=True, help="Keep the mark and the parts although a secret option changed.")
+@click.option(
+    "--wait",
+    type=click.FloatRange(min=0),
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for the file's other users.",
+)
+@common.database_options
+@common.verbose_option
+def command(
+    tables: tuple[str, ...],
+    profiles: tuple[str, ...],
+    options: tuple[str, ...],
+    demo: bool,
+    into: str,
+    key: str | None,
+    no_key: bool,
+    each: tuple[str, ...],
+    database: str | None,
+    trust_database: bool,
+    verbose: bool,
+    **rest: Any,
+) -> None:
+    """Copy API tables into an ordinary SQLite file: the named ones, or the whole profile.
+
+    Each table is replaced in one transaction once all its rows are in. One that fails keeps its last good copy, the
+    others go on, and the exit status is 1.
+
+    \b
+    Examples:
+      apivtab sync --demo --into fx.db rates
+      apivtab sync -p shop --into shop.db orders --incremental updated_at
+      apivtab sync --demo --into fx.db rates --as daily \\
+          --each as_of=2020-01-06..2020-01-10
+      apivtab sync -p shop --into shop.db --as lines --query \\
+          "SELECT l.* FROM orders o JOIN lines l ON l.order_id = o.id"
+    """
+    if not (profiles or demo):
+        raise click.UsageError("Name a profile with -p, or try --demo. `apivtab tables` lists the bundled profiles.")
+    if key and no_key:
+        raise click.UsageError("Give --key or --no-key, not both.")
+    lists: dict[str, str] = {}
+    for text in each:
+        parameter, _, values = text.partition("=")
+        lists[parameter.strip().lower()] = f"{lists.get(parameter.strip().lower(), '')},{values}"
+    with common.connected(
+        profiles, options, database=database, trust_database=trust_database, demo=demo, verbose=verbose
+    ) as connection:
+        connection.listeners[:] = [each for each in connection.listeners if not isinstance(each, progress.Progress)]
+        try:
+            report = apivtab.sync(
+                connection, into, tables, key=() if no_key else key, each=lists, progress=_Bar(), **rest
+            )
+        except apivtab.Error as error:
+            _summarise(getattr(error, "report", Report()))
+            raise
+    _summarise(report)
+
+
+def _summarise(report: Report) -> None:
+    for table in report.tables.values():
+        terminal.say(terminal.one_line(table.summary()))
+
+
+class _Bar:
+    def __init__(self) -> None:
+        self._next_draw = time.monotonic() + _REDRAW_SECONDS
+
+    def __call__(self, now: Progress) -> None:
+        if time.monotonic() < self._next_draw:
+            return
+        self._next_draw = time.monotonic() + _REDRAW_SECONDS
+        facts = [progress.counted(now.rows, "row"), f"{now.rows / max(now.seconds, 0.001):,.0f}/s"]
+        if now.seconds_left is not None:
+            minutes, seconds = divmod(round(now.seconds_left), 60)
+            facts.append(f"{minutes}:{seconds:02} left")
+        bar = "" if now.done is None else f" [{'#' * int(now.done * _BAR_WIDTH):-<{_BAR_WIDTH}}] {now.done:.0%}"
+        terminal.show_status(f"{now.table}{bar}: {', '.join(facts)}")

@@ -1,0 +1,116 @@
+"""Recognises a run with the same settings as an earlier one, without leaving a trace of a secret in the file.
+
+A plain digest lets anyone test guesses. So whatever may hold a secret is signed, with a key that stays with the user.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from datetime import date
+from functools import cached_property
+
+from msgspec import Struct
+
+from apivtab.scan import Table
+from apivtab.sync.selection import Selection, without_values
+from apivtab.values.secrets import sounds_secret
+
+# They change how rows arrive, or prove an identity that another option names.
+_SAME_ROWS = re.compile(
+    r"timeout|max(retries|concurrency|responsesize|waittime)|retrywaittime|ratelimit|cachettl|proxy\w*|cabundle"
+    r"|sslservercert|allowedorigins|callbackurl|oauthclientsecret|awssecretkey|awssessiontoken"
+)
+_GIVEN_A_VALUE = re.compile(r"""(\w+)[\\"']*\s*[=:]\s*[\\"']*[^\s{&\\"']""")
+_KEY_BYTES = 32
+
+
+class Fingerprint(Struct, frozen=True):
+    settings: str
+    credentials: str
+
+    def difference(self, earlier: "Fingerprint", same_account: bool) -> str | None:
+        if self.settings != earlier.settings:
+            return "the options, the filter or the profile have changed"
+        if self.credentials != earlier.credentials and not same_account:
+            return "a secret option has changed (add --same-account if the API shows the same rows to both)"
+        return None
+
+
+class Signer:
+    """`tables` are all that the selection may read."""
+
+    def __init__(self, selection: Selection, tables: Iterable[Table], today: date) -> None:
+        settings: list[object] = [selection.sql, selection.named(selection.key)]
+        credentials: list[object] = []
+        self.may_hold_secret = False
+        for table in tables:
+            profile = table.source.profile
+            options = {name: profile.options.get(name) for name in sorted(profile.options)}
+            options = {name: value for name, value in options.items() if not _SAME_ROWS.fullmatch(name)}
+            secret = {name: options.pop(name) for name in list(options) if profile.options.is_secret(name)}
+            is_daily = any(column.name.lower() == "refdate" for column in table.endpoint.columns)
+            if is_daily and "refdate" not in without_values(selection.sql).lower().partition(" from ")[2]:
+                options.setdefault("refdate", today.isoformat())
+            values = [f"{name}={value}" for name, value in options.items()]
+            texts = _literal_texts(table)
+            settings += [profile.name, table.endpoint.name, values, texts, _columns(table)]
+            credentials += secret.items()
+            self.may_hold_secret |= _holds_secret(table, selection, [*map(str, options.values()), *texts])
+        self.fingerprint = Fingerprint(self.digest(settings), self._signed(credentials) if credentials else "")
+
+    def digest(self, value: object) -> str:
+        return self._signed(value) if self.may_hold_secret else _digest(value, b"")
+
+    def _signed(self, value: object) -> str:
+        return _digest(value, self._key)
+
+    @cached_property
+    def _key(self) -> bytes:
+        """Where it cannot be kept, no later run recognises this one, and so that run fetches everything."""
+        from platformdirs import user_data_path
+
+        path, key = user_data_path("apivtab", appauthor=False) / "sync.key", os.urandom(_KEY_BYTES)
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # If two first runs both append, both read back the same beginning.
+            with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                if file.tell() < _KEY_BYTES:
+                    file.write(key)
+                file.seek(0)
+                key = file.read(_KEY_BYTES)
+        return key
+
+
+def _digest(value: object, key: bytes) -> str:
+    return hashlib.blake2b(ascii(value).encode(), digest_size=12, key=key).hexdigest()
+
+
+def _columns(table: Table) -> list[object]:
+    is_secret = table.source.profile.options.is_secret
+    return [
+        (column.name, column.kind, column.path, column.aggregate)
+        + ((parameter.wire_format, [target.name for target in parameter.targets]) if parameter else ())
+        + ((parameter.default,) if parameter and not is_secret(column.name) else ())
+        for column in table.endpoint.columns
+        for parameter in [column.parameter]
+    ]
+
+
+def _literal_texts(table: Table) -> list[str]:
+    """What the file's script sets, apart from headers: it decides what is asked for and how a reply is read."""
+    usage = table.endpoint.usage
+    settings = (name for name in sorted(usage.assigned) if "header" not in name)
+    return [f"{name}={text}" for name in settings for text in usage.literal_text(name) if not name.startswith("page")]
+
+
+def _holds_secret(table: Table, selection: Selection, texts: list[str]) -> bool:
+    options = table.source.profile.options
+    has_values = without_values(selection.sql) != selection.sql or re.search(r"\b\d", selection.sql)
+    if has_values and any(column.echoes and options.is_secret(column.name) for column in table.endpoint.columns):
+        return True
+    return any(
+        options.secrets.redact(text) != text or any(map(sounds_secret, _GIVEN_A_VALUE.findall(text)))
+        for text in (*texts, selection.sql)
+    )

@@ -1,0 +1,190 @@
+"""The file beside the target in which one table's rows gather. Nobody else reads it, so nobody waits for it."""
+
+import contextlib
+import hashlib
+import re
+import time
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+
+import apsw
+import msgspec
+
+from apivtab.errors import OperationalError
+from apivtab.scan import Bookmark
+from apivtab.script.items import Row
+
+# The rows of a run that was cut short grow stale.
+RESUME_SECONDS = 3600
+_POLL_SECONDS = 0.05
+# Many rows to a statement cost a third of one each. Few sizes keep few statements prepared.
+_ROWS_PER_INSERT = (250, 50, 10, 1)
+_MOST_VARIABLES = 4000
+
+
+class Checkpoint(msgspec.Struct):
+    """The last page that is in. Another run goes on from here only if it finds that very page in that very place."""
+
+    run: str
+    bookmark: Bookmark
+    page: str
+    rows: int
+    first_rows: int
+    started: float
+    saved: float
+
+
+class Stage:
+    """Its table `rows` has the columns c0, c1, ..., without types, so that every value stays as it came."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.count = 0
+        self._width = 0
+        self._is_reset_due = False
+        self.db = self._open()
+
+    def checkpoint(self, run: str) -> Checkpoint | None:
+        """Nothing here is flushed to the disk, so after a power cut anything may be damaged."""
+        try:
+            saved = msgspec.json.decode(self.db.execute("SELECT json FROM checkpoint").get or "", type=Checkpoint)
+            if saved.run != run or not 0 <= time.time() - saved.saved < RESUME_SECONDS:
+                return None
+            is_sound = self.db.pragma("quick_check(1)") == "ok"
+            return saved if is_sound and self.db.execute("SELECT count(*) FROM rows").get == saved.rows else None
+        except (apsw.Error, msgspec.DecodeError):
+            return None
+
+    def start(self, width: int, resumed: Checkpoint | None = None) -> None:
+        """Without a checkpoint it empties, but only once there is something new: the API may still be down."""
+        self._width = width
+        self.count = resumed.rows if resumed else 0
+        self._is_reset_due = resumed is None
+
+    def add(self, rows: Sequence[Row], places: Sequence[int]) -> None:
+        """`places` says which column each value of a row belongs in."""
+        self._begin()
+        done = 0
+        for size in _ROWS_PER_INSERT:
+            if size == 1 or size * self._width <= _MOST_VARIABLES:
+                while len(rows) - done >= size:
+                    values = list(chain.from_iterable(rows[done : done + size]))
+                    self.db.execute(_insert(tuple(places), size), values)
+                    done += size
+        self.count += done
+
+    def commit(self, checkpoint: Checkpoint | None = None) -> None:
+        self._begin()
+        self.db.execute("UPDATE checkpoint SET json = ?; COMMIT", [checkpoint and msgspec.json.encode(checkpoint)])
+
+    def finish(self) -> None:
+        """Commits the last rows. The checkpoint stays, in case they cannot be published."""
+        self._begin()
+        self.db.execute("COMMIT")
+
+    def set_aside(self) -> None:
+        """The rows become the table `earlier`, for the next pass to be compared with."""
+        self.db.execute(
+            "BEGIN; DROP TABLE IF EXISTS earlier; ALTER TABLE rows RENAME TO earlier; UPDATE checkpoint SET json = NULL"
+        )
+        self._create_rows()
+        self.db.execute("COMMIT")
+        self.count = 0
+
+    def abandon(self) -> None:
+        if self.db.in_transaction:
+            self.db.execute("ROLLBACK")
+
+    def discard(self) -> None:
+        self.db.close(True)
+        for suffix in ("-journal", ""):
+            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+
+    def reset(self) -> None:
+        self.discard()
+        self.db = self._open()
+
+    def close(self) -> None:
+        """It stays only if another run can go on from it."""
+        saved = None
+        with contextlib.suppress(apsw.Error):
+            self.abandon()
+            saved = self.db.execute("SELECT json FROM checkpoint").get
+        self.db.close(True)
+        if not saved:
+            self.discard()
+
+    def _open(self) -> apsw.Connection:
+        self.path.touch(mode=0o600)
+        return apsw.Connection(str(self.path))
+
+    def _begin(self) -> None:
+        if self._is_reset_due:
+            self.reset()
+        if not self.db.in_transaction:
+            self._prepare()
+            self.db.execute("BEGIN")
+        if self._is_reset_due:
+            self._is_reset_due = False
+            self.db.execute("CREATE TABLE checkpoint(json); INSERT INTO checkpoint VALUES (NULL)")
+            self._create_rows()
+
+    def _prepare(self) -> None:
+        self.db.execute("PRAGMA page_size = 16384; PRAGMA synchronous = OFF; PRAGMA journal_mode = PERSIST").fetchall()
+
+    def _create_rows(self) -> None:
+        self.db.execute(f"CREATE TABLE rows({staged(range(self._width))})")
+
+
+def staged(places: Sequence[int]) -> str:
+    return ", ".join(f"c{place}" for place in places)
+
+
+@lru_cache(maxsize=16)
+def _insert(places: tuple[int, ...], rows: int) -> str:
+    return f"INSERT INTO rows({staged(places)}) VALUES " + ",".join([f"({','.join('?' * len(places))})"] * rows)
+
+
+@contextlib.contextmanager
+def staging(target: Path, table: str, wait: float) -> Iterator[Stage]:
+    """Only one sync at a time has a table's stage, and with it the right to publish that table."""
+    digest = hashlib.sha256(ascii(table.lower()).encode()).hexdigest()[:8]
+    stem = f"{target}-{re.sub('[^a-z0-9]', '_', table.lower())[:24]}-{digest}"
+    with _locked(Path(f"{stem}.lock"), wait), contextlib.closing(Stage(Path(f"{stem}.sync"))) as stage:
+        yield stage
+
+
+@contextlib.contextmanager
+def _locked(path: Path, wait: float) -> Iterator[None]:
+    """SQLite's own lock ends with its process on every system. Unlike filelock's, its file can be removed."""
+    deadline = time.monotonic() + wait
+    while True:
+        before = _identity(path)
+        with contextlib.closing(apsw.Connection(str(path))) as lock:
+            try:
+                lock.execute("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE").fetchall()
+            except (apsw.BusyError, apsw.ReadOnlyError):
+                if time.monotonic() > deadline:
+                    raise OperationalError(
+                        f"another sync of this table was still running after {wait:g} s. Try later, or raise --wait."
+                    ) from None
+                time.sleep(_POLL_SECONDS)
+                continue
+            # The holder before may have removed the file between our opening and locking it.
+            if before and before == _identity(path):
+                try:
+                    yield
+                finally:
+                    with contextlib.suppress(OSError):
+                        path.unlink()
+                return
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return None
+    return found.st_ino, found.st_ctime_ns
