@@ -1,6 +1,5 @@
 """The few comparisons that are made here and not by SQLite, in SQLite's manner."""
 
-import math
 import re
 from collections.abc import Callable, Hashable, Sequence
 from itertools import pairwise
@@ -43,14 +42,11 @@ def check_order(column: Column, descending: bool, values: Sequence[SqlValue]) ->
 
 
 def _like_number(value: SqlValue) -> Hashable:
-    if value is None or isinstance(value, bytes):
+    if type(value) is int and -1e15 < value < 1e15:
         return value
-    try:
-        number = float(value)
-    except ValueError:
+    if value is None or isinstance(value, bytes) or (isinstance(value, str) and not _NUMERIC_TEXT(value)):
         return value
-    if math.isnan(number):
-        return value
+    number = float(value)
     # As text, a REAL may keep only 15 digits.
     return number if number.is_integer() and abs(number) < 1e15 else float(f"{number:.15g}")
 

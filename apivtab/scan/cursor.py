@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, tee
 from operator import itemgetter
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,7 +15,7 @@ from apivtab.scan.binding import Argument, Key, keys_of, refuse_unsendable, rows
 from apivtab.scan.comparisons import check_order, likeness, text_equals
 from apivtab.scan.fetching import Bookmark
 from apivtab.scan.join_keys import JoinKeys
-from apivtab.scan.kept_rows import KeptRows
+from apivtab.scan.kept_rows import Finder, KeptRows
 from apivtab.scan.pace import Pace
 from apivtab.scan.plan import Plan
 from apivtab.scan.pushdown import typed
@@ -28,6 +29,15 @@ from apivtab.values.types import SqlValue
 _KEYS_IN_SIGHT = 64
 
 
+class _LookUp(NamedTuple):
+    """Kept rows, and the values that were sent to get them."""
+
+    plan: Plan
+    sent_of: Callable[[Sequence[Argument]], object]
+    sent: str
+    kept: KeptRows
+
+
 class Cursor:
     def __init__(self, statement: Statement, table: Table) -> None:
         self._statement = statement
@@ -35,6 +45,7 @@ class Cursor:
         self._seen: Counter[bytes] = Counter()
         self._scan: Scan | None = None
         self._resume: Bookmark | None = None
+        self._last: _LookUp | None = None
 
     @property
     def bookmark(self) -> Bookmark | None:
@@ -46,16 +57,14 @@ class Cursor:
 
         During a rehearsal it may raise Unavailable, which must end that rehearsal.
         """
-        self._seen.clear()
+        if self._seen:
+            self._seen.clear()
+        # The inner table of a join gets here once for each outer row, and mostly asks only for another look-up.
+        last = self._last
+        if last and last.plan is plan and None not in arguments and last.sent == repr(last.sent_of(arguments)):
+            return last.kept.matching(arguments)
         self._scan, self._resume = None, resume
-        try:
-            refuse_unsendable(self._table.endpoint, plan)
-            batches = self._rehearsed(plan, arguments) if self._statement.seeking else self._live(plan, arguments)
-            yield from _checked(batches, plan, arguments)
-            return
-        except Error as error:
-            failure = error
-        raise self._table.blame(failure)
+        return self._blamed(plan, arguments)
 
     def identities(self, rows: list[Row]) -> list[bytes]:
         """For each row of the current batch, a name that it has in every scan; call it at most once a batch.
@@ -69,6 +78,16 @@ class Cursor:
             self._seen[content] += 1
             names.append(b"%b%d" % (content, self._seen[content]))
         return names
+
+    def _blamed(self, plan: Plan, arguments: Sequence[Argument]) -> Iterator[list[Row]]:
+        try:
+            refuse_unsendable(self._table.endpoint, plan)
+            batches = self._rehearsed(plan, arguments) if self._statement.seeking else self._live(plan, arguments)
+            yield from _checked(batches, plan, arguments)
+            return
+        except Error as error:
+            failure = error
+        raise self._table.blame(failure)
 
     def _live(self, plan: Plan, arguments: Sequence[Argument]) -> Iterator[list[Row]]:
         statement = self._statement
@@ -95,15 +114,25 @@ class Cursor:
                 yield rows
 
     def _supply(self, join: JoinKeys) -> Live:
-        return Live(self._statement.replies, Pace(self._table.concurrency, join.pace.limit), join.pace)
+        return Live(self._statement.replies, Pace(self._table.concurrency - 1, join.pace.limit), join.pace)
 
     def _again(self, plan: Plan, arguments: Sequence[Argument], key: Key, join: JoinKeys) -> Iterator[list[Row]]:
         statement, columns = self._statement, self._table.endpoint.columns
-        name, finding = (join, repr(key)), _finding(plan, arguments)
+        name = (join, repr(key))
         if name not in statement.kept:
-            finders = [(plan.columns.index(index), likeness(columns[index])) for index, _ in finding]
+            # A filter counts too, since its value may not have been fit to send.
+            finders = [
+                Finder(plan.columns.index(term.column), number, likeness(columns[term.column]))
+                for number, term in enumerate(plan.terms)
+                if term.use == "find" or (term.optional and term.operator == "=" and not term.is_list)
+            ]
             statement.kept[name] = KeptRows(self._rows(plan, key, self._supply(join)), finders, statement.row_spill)
-        return statement.kept[name].matching([value for _, value in finding])
+        kept = statement.kept[name]
+        if kept.is_complete and not any(term.is_list or term.checked_here for term in plan.terms):
+            sent = [number for number, term in enumerate(plan.terms) if term.use == "send"]
+            sent_of = itemgetter(*sent) if sent else bool
+            self._last = _LookUp(plan, sent_of, repr(sent_of(arguments)), kept)
+        return kept.matching(arguments)
 
     def _rehearsed(self, plan: Plan, arguments: Sequence[Argument]) -> Iterator[list[Row]]:
         """The scan that asked notes its keys and gives nothing. The others give only what has been fetched."""
@@ -161,16 +190,6 @@ class Cursor:
                 last = rows[-1:]
             if rows:
                 yield rows
-
-
-def _finding(plan: Plan, arguments: Sequence[Argument]) -> list[tuple[int, SqlValue]]:
-    """The columns and values by which kept rows are looked up. A filter counts, since it may not have been sent."""
-    return [
-        (term.column, value)
-        for term, value in zip(plan.terms, arguments, strict=True)
-        if (term.use == "find" or (term.optional and term.operator == "=" and not term.is_list))
-        and not isinstance(value, set | list)
-    ]
 
 
 def _checked(batches: Iterator[list[Row]], plan: Plan, arguments: Sequence[Argument]) -> Iterator[list[Row]]:

@@ -1,40 +1,53 @@
 """Rows that a statement reads again and again, as the inner table of a join. SQLite builds no index on those."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
 from apivtab.scan.comparisons import Likeness
 from apivtab.scan.spill import Spill, Spot
 from apivtab.script.items import Row
-from apivtab.values.types import SqlValue
 
-_ROW_BYTES = 100
+_ROW_BYTES = 200
 _VALUE_BYTES = 50
-_decode = msgspec.msgpack.Decoder(list[tuple[object, ...]]).decode
+_decode: Callable[[bytes], list[Row]] = msgspec.msgpack.Decoder(list[tuple[Any, ...]]).decode
+
+
+class Finder(NamedTuple):
+    """Rows are looked up by the value at `place`, and the value sought is the plan's `argument`."""
+
+    place: int
+    argument: int
+    alike: Likeness
 
 
 class KeptRows:
-    """Takes from `batches` only as far as a reader goes. `finders` are (place in the row, likeness)."""
+    """Takes from `batches` only as far as a reader goes."""
 
-    def __init__(self, batches: Iterator[list[Row]], finders: Sequence[tuple[int, Likeness]], spill: Spill) -> None:
+    def __init__(self, batches: Iterator[list[Row]], finders: Sequence[Finder], spill: Spill) -> None:
         self._batches = batches
-        self._finders = finders
         self._spill = spill
-        self._blocks: dict[Hashable, list[list[Row] | Spot]] = {}
+        self._key_of_row = _key([(finder.place, finder.alike) for finder in finders])
+        self._key_sought = _key([(finder.argument, finder.alike) for finder in finders])
+        self._blocks: dict[Hashable, list[Any]] = {}  # Each block is a list of rows, or its Spot in the spill.
         self._failure: Exception | None = None
+        self._spilled = False
         self.is_complete = False
 
-    def matching(self, values: Sequence[SqlValue]) -> Iterator[list[Row]]:
-        key = tuple([alike(value) for (_, alike), value in zip(self._finders, values, strict=True)])
+    def matching(self, arguments: Sequence[Any]) -> Iterator[list[Row]]:
+        key = self._key_sought(arguments)
+        return iter(self._blocks.get(key, ())) if self.is_complete and not self._spilled else self._read(key)
+
+    def _read(self, key: Hashable) -> Iterator[list[Row]]:
         given = 0
         while True:
-            blocks = self._blocks.get(key, ())
+            blocks: Sequence[list[Row] | Spot] = self._blocks.get(key, ())
             if given < len(blocks):
                 block = blocks[given]
                 given += 1
-                yield block if isinstance(block, list) else _decode(self._spill.read(block))  # type: ignore[misc]
+                yield block if isinstance(block, list) else _decode(self._spill.read(block))
             elif self.is_complete:
                 return
             else:
@@ -52,14 +65,20 @@ class KeptRows:
         if rows is None:
             self.is_complete = True
             return
-        groups: defaultdict[tuple[Hashable, ...], list[Row]] = defaultdict(list)
-        keys = zip(*([alike(row[place]) for row in rows] for place, alike in self._finders), strict=True)
-        for key, row in zip(keys, rows, strict=False):
+        groups: defaultdict[Hashable, list[Row]] = defaultdict(list)
+        for key, row in zip(map(self._key_of_row, rows), rows, strict=True):
             groups[key].append(row)
         size = len(msgspec.msgpack.encode(rows)) + len(rows) * (_ROW_BYTES + _VALUE_BYTES * len(rows[0]))
-        blocks = groups if self._finders else {(): rows}
-        in_memory = self._spill.has_room(size)
-        for key, block in blocks.items():
-            self._blocks.setdefault(key, []).append(
-                block if in_memory else self._spill.write(msgspec.msgpack.encode(block))
-            )
+        blocks: Sequence[list[Row] | Spot] = list(groups.values())
+        if not self._spill.has_room(size):
+            self._spilled = True
+            blocks = self._spill.write_all(list(map(msgspec.msgpack.encode, blocks)))
+        for key, block in zip(groups, blocks, strict=True):
+            self._blocks.setdefault(key, []).append(block)
+
+
+def _key(parts: Sequence[tuple[int, Likeness]]) -> Callable[[Sequence[Any]], Hashable]:
+    if len(parts) == 1:
+        ((index, alike),) = parts
+        return lambda values: alike(values[index])
+    return lambda values: tuple([alike(values[index]) for index, alike in parts])

@@ -9,10 +9,10 @@ _WINDOW_BYTES = 24 << 20
 
 
 class Pace:
-    """What has been read so far, of pages or of join keys."""
+    """What has been read so far, of pages or of join keys. `widest` is the most that may ever be started ahead."""
 
-    def __init__(self, concurrency: int, limit: int | None) -> None:
-        self._concurrency = concurrency
+    def __init__(self, widest: int, limit: int | None) -> None:
+        self._widest = widest
         self.limit = limit
         self.rows = 0
         self.replies = 0
@@ -31,8 +31,8 @@ class Pace:
         self._largest = max(self._largest, size)
 
     def ahead(self, read: int) -> int:
-        """How many may be fetched beyond the one now asked for, when `read` came before it."""
-        window = min(read, self._concurrency - 1 if self.is_slow else min(_QUICK_WINDOW, self._concurrency - 1))
+        """How many may be started beyond the one now asked for, when `read` came before it."""
+        window = min(read, self._widest if self.is_slow else min(_QUICK_WINDOW, self._widest))
         if window and self.limit is not None and self.rows < self.limit:
             # Once the reader has gone past the limit, it was not a limit on these rows.
             needed = math.ceil((self.limit - self.rows) * read / self.rows) if self.rows else window + 1

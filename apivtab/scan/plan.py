@@ -32,7 +32,7 @@ class Term(msgspec.Struct, frozen=True, omit_defaults=True):
     checked_here: bool = False  # SQLite will not check the rows against it.
 
 
-class Plan(msgspec.Struct, frozen=True, omit_defaults=True):
+class Plan(msgspec.Struct, frozen=True, cache_hash=True, omit_defaults=True):
     columns: tuple[int, ...]  # What each row holds, in order.
     terms: tuple[Term, ...] = ()
     order: tuple[int, bool] | None = None  # The column by which the server sorts, and whether descending.

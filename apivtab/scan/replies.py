@@ -72,7 +72,7 @@ class Replies:
         self.workers = Workers()
         self._interrupted = interrupted
         self._single_pass = single_pass
-        self._known: dict[bytes, _Flight | Reply | Spot] = {}
+        self._known: dict[bytes, _Flight | Reply | Spot | None] = {}  # None: read, and not kept.
 
     def start(self, order: Order) -> None:
         """Fetches in the background. A failure stays unseen unless the reader asks for this very request."""
@@ -85,6 +85,8 @@ class Replies:
         self.check()
         key = order.key
         flight = self._known.setdefault(key, _Flight(order))
+        if flight is None:
+            flight = self._known[key] = _Flight(order)
         if not isinstance(flight, _Flight):
             return Delivery(self._restored(flight))
         if not flight.claim.locked():
@@ -97,10 +99,10 @@ class Replies:
         return Delivery(flight.reply, flight.page if flight.order.reader is order.reader else None, True)
 
     def get_here(self, order: Order) -> Reply | None:
-        """For read-ahead that runs in a worker. None if the request failed."""
+        """For read-ahead that runs in a worker. None if the request failed, or the reader is past it."""
         flight = self._known.setdefault(order.key, _Flight(order))
         if not isinstance(flight, _Flight):
-            return self._restored(flight)
+            return flight and self._restored(flight)
         self._send(flight)
         flight.done.wait()
         return flight.reply
@@ -171,9 +173,9 @@ class Replies:
             self._known[key] = reply
         elif reusable or not self._single_pass():
             parts = (reply.status, reply.url, dict(reply.headers), reply.body, reply.seconds)
-            self._known[key] = self.spill.write(msgspec.msgpack.encode(parts))
+            (self._known[key],) = self.spill.write_all([msgspec.msgpack.encode(parts)])
         else:
-            del self._known[key]
+            self._known[key] = None
 
     def _restored(self, kept: Reply | Spot) -> Reply:
         return kept if isinstance(kept, Reply) else Reply(*msgspec.msgpack.decode(self.spill.read(kept)))

@@ -1,6 +1,8 @@
 """Where a statement keeps what it may need again: in memory at first, then in an unlinked temporary file."""
 
 import threading
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import IO
 
 from apivtab.errors import OperationalError
@@ -23,21 +25,22 @@ class Spill:
         self._room -= size * fits
         return fits
 
-    def write(self, data: bytes) -> Spot:
+    def write_all(self, parts: Sequence[bytes]) -> list[Spot]:
         import tempfile
 
         with self._lock:
             try:
                 self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
                 self._file.seek(self._end)
-                self._file.write(data)
+                self._file.writelines(parts)
                 self._file.flush()
             except OSError as error:
                 raise OperationalError(
                     f"cannot write a temporary file: {error.strerror}. Set TMPDIR to a folder with room."
                 ) from None
-            self._end += len(data)
-            return self._end - len(data), len(data)
+            starts = list(accumulate(map(len, parts), initial=self._end))
+            self._end = starts.pop()
+            return list(zip(starts, map(len, parts), strict=True))
 
     def read(self, spot: Spot) -> bytes:
         with self._lock:

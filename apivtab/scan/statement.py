@@ -61,7 +61,8 @@ class Statement:
 
     def keys(self, table: Table, plan: Plan) -> JoinKeys:
         if (table, plan) not in self._keys:
-            self._keys[table, plan] = JoinKeys(Pace(table.concurrency, self.engine.limit()))
+            # Keys are not guesses, so they may queue: a thread that has finished one need not wait for the reader.
+            self._keys[table, plan] = JoinKeys(Pace(2 * (table.concurrency - 1), self.engine.limit()))
         return self._keys[table, plan]
 
     def rehearse_for(self, keys: JoinKeys) -> bool:
