@@ -1,0 +1,148 @@
+import time
+from urllib.parse import urlencode
+
+import pytest
+from bundled.checks import TOKEN, as_on_a_copy, column, iso, page_of
+
+import apivtab
+from support.docs import example
+from support.server import Answer
+
+REPOS = [
+    {"id": n, "name": name, "private": name == "vault", "owner": {"login": "octo"}, "created_at": iso(n)}
+    for n, name in enumerate(["app", "empty", "vault"])
+]
+ISSUES = [
+    {
+        "id": 100 + n,
+        "number": n,
+        "state": "closed" if n % 3 else "open",
+        "user": {"login": "ada"},
+        "labels": [{"name": "bug"}, {"name": "ui"}][: n % 3],
+        "assignees": [],
+        "milestone": None,
+        "comments": n * 5 % 11,
+        "base": {"ref": "main" if n % 4 else "next"},
+        "created_at": iso(n),
+        "updated_at": iso(20 + n * 7 % 11),
+        **({} if n % 2 else {"pull_request": {"html_url": f"pull/{n}"}}),
+    }
+    for n in range(1, 11)
+]
+COMMITS = [
+    {"sha": f"c{n}", "author": None, "parents": [{"sha": f"c{n - 1}"}], "commit": {"committer": {"date": iso(n)}}}
+    for n in range(9, 0, -1)
+]
+
+
+def listed(api, seen, records):
+    query = seen.query
+    field = {"created": "created_at", "updated": "updated_at"}.get(sort := query.get("sort", "created"), sort)
+    records = sorted(records, key=lambda record: record.get(field, 0), reverse=query.get("direction") != "asc")
+    page, following = page_of(records, query.get("after"))
+    link = f'<{api.url}{seen.path}?{urlencode(query | {"after": following})}>; rel="next"'
+    return Answer(page, headers={"Link": link} if following else {})
+
+
+@pytest.fixture
+def github(api, bundled):
+    def repos(seen):
+        return listed(api, seen, [repo for repo in REPOS if seen.headers["Authorization"] or not repo["private"]])
+
+    def of_repo(seen):
+        *_, repo, kind = seen.path.split("/")
+        query = seen.query
+        if kind == "commits":
+            if repo == "empty":
+                return Answer({"message": "Git Repository is empty."}, 409)
+            since, until = query.get("since", "1970"), query.get("until", "2099")
+            valid = since >= "1970" and until < "2100"
+            return listed(api, seen, [c for c in COMMITS if valid and since < c["commit"]["committer"]["date"] < until])
+        if (state := query.get("state", "open")) not in ("open", "closed", "all"):
+            return Answer({"message": "Validation Failed"}, 422)
+        found = [i for i in ISSUES if repo == "app" and state in ("all", i["state"])]
+        found = [i for i in found if i["updated_at"] > query.get("since", "")]
+        found = [i for i in found if query.get("base") in (None, i["base"]["ref"])]
+        return listed(api, seen, [i for i in found if kind == "issues" or "pull_request" in i])
+
+    api.route("/orgs/octo/repos", repos)
+    api.route("/user/repos", repos)
+    api.route("/users/ada/repos", lambda seen: listed(api, seen, [{"id": n, "name": f"r{n}"} for n in range(6)]))
+    api.route("/repos/octo/*", of_repo)
+    return bundled("github", api.url, Token=TOKEN)
+
+
+def test_closed_issues_are_there_and_pull_requests_are_marked(github, api):
+    rows = github.execute("SELECT number, state, is_pull_request, labels FROM issues('octo', 'app')").fetchall()
+    assert [row[0] for row in rows] == list(range(10, 0, -1))
+    assert rows[-3:] == [(3, "open", 0, None), (2, "closed", 1, '["bug","ui"]'), (1, "closed", 0, '["bug"]')]
+    assert api.calls[0] == "/repos/octo/app/issues?state=all&per_page=100"
+    for seen in api.requests:
+        assert (seen.headers["Authorization"], seen.headers["X-GitHub-Api-Version"]) == (
+            f"Bearer {TOKEN}",
+            "2022-11-28",
+        )
+    assert column(github, "SELECT number FROM pulls WHERE owner = 'octo' AND repo = 'app'") == [10, 8, 6, 4, 2]
+
+
+def test_public_data_needs_no_token(github, bundled, api):
+    anonymous = bundled("github", api.url, owner="octo")
+    assert column(anonymous, "SELECT name FROM repos") == ["empty", "app"]
+    assert api.requests[0].headers["Authorization"] is None
+
+
+def test_repos_are_an_organizations_a_users_or_ones_own(github):
+    assert column(github, "SELECT name FROM repos('octo') WHERE private") == ["vault"]
+    assert column(github, "SELECT count(*) FROM repos('ada')") == [6]
+    assert column(github, "SELECT owner || '/' || name FROM my_repos ORDER BY created_at LIMIT 1") == ["octo/app"]
+    with pytest.raises(apivtab.ApiError, match="404"):
+        column(github, "SELECT * FROM repos('nobody')")
+
+
+@pytest.mark.parametrize(
+    ("table", "rest", "sent", "requests"),
+    [
+        ("issues", "WHERE state = 'open'", {"state": "open"}, 1),
+        ("issues", "WHERE state IN ('closed', 'merged')", {}, 3),
+        ("issues", "WHERE updated_at >= '2020-01-02 03:00:00'", {"since": "2020-01-02T02:59:59Z"}, 1),
+        ("issues", "ORDER BY updated_at LIMIT 3", {"sort": "updated", "direction": "asc"}, 1),
+        ("issues", "ORDER BY comments DESC LIMIT 3", {"sort": "comments", "direction": "desc"}, 1),
+        ("pulls", "WHERE base = 'next' ORDER BY created_at", {"base": "next", "sort": "created"}, 1),
+        ("commits", "WHERE committed_at <= '2020-01-01 03:00:00'", {"until": "2020-01-01T03:00:01Z"}, 1),
+        ("commits", "WHERE committed_at BETWEEN '1900-01-01' AND '9999-12-31'", {}, 3),
+    ],
+)
+def test_pushdown_saves_requests_and_loses_nothing(github, api, table, rest, sent, requests):
+    seen = as_on_a_copy(github, api, f"{table}('octo', 'app')", rest)
+    assert len(seen) <= requests and sent.items() <= seen[0].query.items()
+
+
+def test_arguments_reach_the_api(github, api):
+    column(github, "SELECT 1 FROM issues('octo', 'app', 'good first issue') WHERE creator = 'ada' LIMIT 1")
+    column(github, "SELECT 1 FROM commits('octo', 'app', 'fix/a', 'docs/a.md') LIMIT 1")
+    assert {"labels": "good first issue", "creator": "ada"}.items() <= api.requests[0].query.items()
+    assert {"sha": "fix/a", "path": "docs/a.md"}.items() <= api.requests[1].query.items()
+
+
+def test_an_empty_repository_has_no_commits_but_a_missing_one_is_an_error(github):
+    sql = "SELECT r.name, count(sha) FROM repos('octo') r LEFT JOIN commits(r.owner, r.name) GROUP BY 1"
+    assert github.execute(sql).fetchall() == [("app", 9), ("empty", 0), ("vault", 9)]
+    with pytest.raises(apivtab.ApiError, match="404"):
+        column(github, "SELECT * FROM commits('nobody', 'app')")
+
+
+def test_a_spent_quota_is_waited_for_or_reported(bundled, api):
+    def spent(seconds):
+        headers = {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": round(time.time() + seconds, 2)}
+        return Answer({"message": "API rate limit exceeded"}, 403, headers)
+
+    api.route("/user/repos", lambda seen: spent(0.1) if len(api.requests) == 1 else REPOS)
+    github = bundled("github", api.url, Token=TOKEN, MaxWaitTime=5)
+    assert column(github, "SELECT count(*) FROM my_repos") == [3]
+    api.route("/user/repos", spent(1800))
+    with pytest.raises(apivtab.ApiError, match="rate limit"):
+        column(github, "SELECT count(*) FROM my_repos")
+
+
+def test_the_manuals_example(github):
+    assert github.execute(example("profiles.md", "GitHub", "sql")).fetchall() == [("app", 3)]
