@@ -10,18 +10,52 @@ Options travel beside a draft and never in it, so a draft holds no secret. Every
 """
 
 from apivtab.wizard.addresses import draft_from_address, is_credential
-from apivtab.wizard.checking import profile_faults, text_faults
+from apivtab.wizard.checking import BUDGET, Report, check_table, profile_faults, text_faults
 from apivtab.wizard.discovery import Discovery, discover, prove_paging
 from apivtab.wizard.draft import Column, Draft, Finding, Parameter, identifier, unused
 from apivtab.wizard.inference import Guess, Node, guess_paging, infer, infer_columns, outline
 from apivtab.wizard.rendering import render
 from apivtab.wizard.runs import LogEntry
-from apivtab.wizard.saving import Exists, Saved, save, save_options, table_path, write_file
-from apivtab.wizard.trial import Preview, Sample, Trial
+from apivtab.wizard.sample import Sample
+from apivtab.wizard.saving import Exists, Saved, refuse_existing, save, save_options, table_path, write_file
+from apivtab.wizard.starting import query_to_try, start_draft
+from apivtab.wizard.trial import Preview, Trial
 
 __all__ = [
-    "Column", "Discovery", "Draft", "Exists", "Finding", "Guess", "LogEntry", "Node", "Parameter", "Preview", "Sample",
-    "Saved", "Trial", "discover", "draft_from_address", "guess_paging", "identifier", "infer", "infer_columns",
-    "is_credential", "outline", "profile_faults", "prove_paging", "render", "save", "save_options", "table_path",
-    "text_faults", "unused", "write_file",
+    "BUDGET",
+    "Column",
+    "Discovery",
+    "Draft",
+    "Exists",
+    "Finding",
+    "Guess",
+    "LogEntry",
+    "Node",
+    "Parameter",
+    "Preview",
+    "Report",
+    "Sample",
+    "Saved",
+    "Trial",
+    "check_table",
+    "discover",
+    "draft_from_address",
+    "guess_paging",
+    "identifier",
+    "infer",
+    "infer_columns",
+    "is_credential",
+    "outline",
+    "profile_faults",
+    "prove_paging",
+    "query_to_try",
+    "refuse_existing",
+    "render",
+    "save",
+    "save_options",
+    "start_draft",
+    "table_path",
+    "text_faults",
+    "unused",
+    "write_file",
 ]  # fmt: skip

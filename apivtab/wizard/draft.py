@@ -7,6 +7,7 @@ from msgspec import Struct
 
 Place = Literal["query", "path", "header", "body"]
 Kind = Literal["option", "constant", "input", "refdate"]
+Level = Literal["error", "warning", "note"]
 Format = Literal["json", "xml", "csv", "ndjson"]
 
 
@@ -88,7 +89,7 @@ class Draft(Struct, kw_only=True):
 class Finding(Struct, kw_only=True):
     """Something wrong with a profile. An `error` means a broken file or lost rows; a `note` is only worth knowing."""
 
-    level: Literal["error", "warning", "note"]
+    level: Level
     message: str
     table: str = ""
     column: str = ""

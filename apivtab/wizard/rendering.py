@@ -43,7 +43,7 @@ def _request_settings(draft: Draft) -> Iterator[tuple[str, str]]:
     for number, header in enumerate(_placed(draft, "header"), 1):
         yield f"Header:Name#{number}", header.name
         yield f"Header:Value#{number}", header.prefix + _value(header)
-    if body := _body(draft):
+    if body := body_text(draft):
         yield "ContentType", draft.content_type
         yield "data", body
     yield "Format", "ndjson" if draft.format == "ndjson" else ""
@@ -77,7 +77,7 @@ def _address(draft: Draft) -> str:
     return address + ("&" if "?" in address else "?") + query if query else address
 
 
-def _body(draft: Draft) -> str:
+def body_text(draft: Draft) -> str:
     body, members = draft.body, _placed(draft, "body")
     if body.strip() or not members:
         for parameter in members:

@@ -1,6 +1,7 @@
 """Runs a table's own scan for a few pages, with no read-ahead, so that each request can be counted and shown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -13,7 +14,9 @@ from apivtab.scan.exchange import Exchange
 from apivtab.scan.replies import Delivery, Order, Replies
 from apivtab.scan.scan import Scan
 from apivtab.scan.supply import Supply, Unavailable
+from apivtab.script.host import Call
 from apivtab.values.secrets import MASK, Secrets
+from apivtab.values.text import Text, literal
 from apivtab.values.types import SqlValue
 
 Row = tuple[SqlValue, ...]
@@ -36,10 +39,15 @@ class Run(Struct, kw_only=True):
     columns: Sequence[Column]
     rows: list[Row] = []
     replies: list[Reply] = []  # The pages, as they came: not redacted.
+    starts: list[int] = []  # Where in `rows` each page begins.
     log: list[LogEntry] = []
     complete: bool = False  # The scan came to its own end.
     error: Error | None = None
     exchange: Exchange | None = None
+
+    @property
+    def pages(self) -> list[list[Row]]:
+        return [self.rows[start:end] for start, end in pairwise([*self.starts, len(self.rows)])]
 
 
 class Runner:
@@ -48,6 +56,7 @@ class Runner:
     def __init__(self) -> None:
         self.sent = 0
         self.budget: int | None = None
+        self.listeners: list[Callable[[LogEntry], None]] = []
         self._replies = Replies(bool, bool)
         self._known: set[bytes] = set()
 
@@ -59,8 +68,12 @@ class Runner:
         pages: int,
         pushed: Key = (),
         order: tuple[int, bool] | None = None,
+        settings: Mapping[str, str] | None = None,
     ) -> Run:
-        """Reads the visible columns. `pushed` comparisons are sent, and not made again here as SQLite would."""
+        """Reads the visible columns. `pushed` comparisons are sent, and not made again here as SQLite would.
+
+        `settings`, by lower-case name, replace those of the file; an empty one removes it.
+        """
         columns = table.endpoint.columns
         visible = [index for index, column in enumerate(columns) if not column.hidden]
         run = Run(columns=[columns[index] for index in visible])
@@ -71,7 +84,8 @@ class Runner:
             binding = table.bind(context, key, order)
             echoed = {at: binding.echoed.get(index) for at, index in enumerate(visible) if columns[index].echoes}
             supply = _Recording(self, self._replies, run, pages, table.source.profile.options.secrets)
-            scan = Scan(context, binding, run.columns, supply)
+            scan = _Varied(context, binding, run.columns, supply)
+            scan.settings = {name: literal(text) for name, text in (settings or {}).items()}
             for rows in scan.batches():
                 run.rows += [_with_echoes(row, echoed) for row in rows] if echoed else rows
             run.complete = True
@@ -93,6 +107,13 @@ class Runner:
         self._replies.close()
 
 
+class _Varied(Scan):
+    settings: Mapping[str, Text]
+
+    def fetch(self, call: Call) -> Iterator[list[Row]]:
+        return super().fetch(call._replace(settings={**call.settings, **self.settings}) if call.primary else call)
+
+
 class _Recording(Supply):
     def __init__(self, runner: Runner, replies: Replies, run: Run, pages: int, secrets: Secrets) -> None:
         super().__init__(replies)
@@ -106,9 +127,12 @@ class _Recording(Supply):
             raise Unavailable
         self._runner.admit(order)
         delivery = self.replies.get(order)
-        self._run.log.append(_entry(order.request, delivery.reply, self._secrets))
+        self._run.log.append(entry := _entry(order.request, delivery.reply, self._secrets))
+        for listener in self._runner.listeners if delivery.is_fresh else ():
+            listener(entry)
         if not order.reusable:
             self._run.replies.append(delivery.reply)
+            self._run.starts.append(len(self._run.rows))
         return delivery
 
     def sleep(self, seconds: float) -> None:

@@ -50,15 +50,31 @@ def table_path(folder: Folder, name: str) -> Path:
     return next((path for path in present if path.name.lower() == f"{name.lower()}.rsd"), root / f"{name}.rsd")
 
 
-def save(draft: Draft, folder: Folder, options: Mapping[str, str] | None = None, *, overwrite: bool = False) -> Saved:
+def refuse_existing(draft: Draft, folder: Folder, sample: bytes | None = None, *, overwrite: bool = False) -> None:
+    """Raises what `save` would for the table's name, so that it can be known before any request."""
+    path = table_path(folder, draft.name)
+    copy = path.with_name(Path(draft.address).name) if sample is not None else None
+    for taken in (path, copy if copy and not (copy.is_file() and copy.read_bytes() == sample) else None):
+        if taken and os.path.lexists(taken) and not overwrite:
+            raise Exists(f"{taken} exists already. Choose another name, or replace it with --force.")
+
+
+def save(
+    draft: Draft,
+    folder: Folder,
+    options: Mapping[str, str] | None = None,
+    *,
+    overwrite: bool = False,
+    sample: bytes | None = None,
+) -> Saved:
     """Writes `NAME.rsd`, making the folder if need be, and adds to `profile.toml` the options that are no secret.
 
     Only options that the draft or apivtab itself reads are stored. Raises `Exists` unless `overwrite` is set, and a
     ProfileError if the draft's own text holds the value of a secret option. A refusal writes nothing.
+    `sample` is the content of the local file that the draft's address names, to be copied in.
     """
     path = table_path(folder, draft.name)
-    if os.path.lexists(path) and not overwrite:
-        raise Exists(f"{path} exists already. Choose another name, or replace it with --force.")
+    refuse_existing(draft, folder, sample, overwrite=overwrite)
     if not draft.columns:
         raise ProfileError("a table needs at least one column.", path.name)
     own = [each for each in draft.parameters if each.kind == "option"]
@@ -70,6 +86,8 @@ def save(draft: Draft, folder: Folder, options: Mapping[str, str] | None = None,
         name: value for name, value in (options or {}).items() if name.lower() in read or is_reserved(name.lower())
     }
     saved = save_options(path.parent, wanted, secret=secret, overwrite=overwrite)
+    if sample is not None:
+        write_file(path.with_name(Path(draft.address).name), sample)
     write_file(path, render(draft).encode(errors="replace"))
     saved.path = path
     return saved

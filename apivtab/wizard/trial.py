@@ -11,8 +11,8 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from apivtab.errors import ApiError, Error, ProgrammingError
-from apivtab.http import Client
+from apivtab.errors import ApiError, PagingError, ProgrammingError
+from apivtab.http import Client, Reply
 from apivtab.profile import GivenOptions
 from apivtab.profile.manifest import MANIFEST
 from apivtab.scan import Source, Table
@@ -20,24 +20,8 @@ from apivtab.values.types import SqlValue
 from apivtab.wizard.draft import Column, Draft
 from apivtab.wizard.rendering import render
 from apivtab.wizard.runs import LogEntry, Run, Runner
+from apivtab.wizard.sample import Sample
 from apivtab.wizard.saving import Folder, table_path
-
-# With these, any reply is taken as it comes.
-_ONE_RAW_PAGE = {"EnablePaging": "false"}
-
-
-class Sample(Struct, kw_only=True):
-    """The reply to a draft's first request. Nothing in `text`, `log` or `error` is a secret.
-
-    `error` says why the reply is no success. `log` has any login call first, and is empty for a local file.
-    """
-
-    text: str
-    url: str = ""
-    status: int = 200
-    headers: dict[str, str] = {}  # By lower-case name.
-    error: str = ""
-    log: list[LogEntry] = []
 
 
 class Preview(Struct):
@@ -76,8 +60,8 @@ class Trial:
 
         A reply of any status is returned. With no reply at all, or a request that cannot be made, it raises.
         """
-        columns = [Column(name="reply", path="/", aggregate=True), *(each for each in draft.columns if each.default)]
-        bare = replace(draft, columns=columns, row_path="", paging=draft.paging | _ONE_RAW_PAGE)
+        columns = [Column(name="_reply", path="/", aggregate=True), *(each for each in draft.columns if each.default)]
+        bare = replace(draft, columns=columns, row_path="", paging=draft.paging | {"EnablePaging": "false"})
         table = self.table(bare)
         if draft.is_local:
             data = table.source.profile.files.read_bytes(draft.address, table.source.client.max_response_size)
@@ -85,27 +69,22 @@ class Trial:
                 raise ProgrammingError(
                     f"there is no file {draft.address} in the profile. A web address starts with http."
                 )
-            return Sample(text=self.redact(decoded(data, None)), url=draft.address)
+            return Sample.of(Reply(200, draft.address, {}, data), self.redact)
         run = self.runner.run(table, _examples(draft), pages=1)
         if not run.replies:
             raise run.error or ApiError("the draft sends no request.")
-        reply, entry = run.replies[-1], run.log[-1]
-        return Sample(
-            text=self.redact(decoded(reply.body, reply.charset)),
-            url=entry.url,
-            status=reply.status,
-            headers=dict(entry.reply_headers),
-            error="" if reply.ok else str(run.error or f"the API answered {reply.status}."),
-            log=run.log,
-        )
+        sample = Sample.of(reply := run.replies[-1], self.redact)
+        sample.headers, sample.log = dict(run.log[-1].reply_headers), run.log
+        sample.error = "" if reply.ok else str(run.error or f"the API answered {reply.status}.")
+        return sample
 
     def preview(self, draft: Draft, *, pages: int = 1) -> Preview:
-        """The rows of the first page, as a query would give them. Raises what the query would."""
-        return _previewed(self.run(draft, pages=pages))
+        """The rows of the first page, as a query would give them. Raises what a query of them would."""
+        return self._previewed(self.run(draft, pages=pages))
 
     def preview_text(self, name: str, text: str, inputs: Mapping[str, str] | None = None, *, pages: int = 1) -> Preview:
         """The same for the text of an RSD file. `inputs` are what WHERE would give."""
-        return _previewed(self.runner.run(self.table_of(name, text), inputs or {}, pages=pages))
+        return self._previewed(self.runner.run(self.table_of(name, text), inputs or {}, pages=pages))
 
     def run(self, draft: Draft, *, pages: int) -> Run:
         """Reads up to that many pages. A failure is in the result, beside what came before it."""
@@ -152,6 +131,13 @@ class Trial:
             self._client.close()
         self._scratch.cleanup()
 
+    def _previewed(self, run: Run) -> Preview:
+        # A page's rows are right even where the way on from it is not.
+        if run.error and not (isinstance(run.error, PagingError) and len(run.replies) == 1):
+            raise run.error
+        rows = [tuple(self.redact(value) if isinstance(value, str) else value for value in row) for row in run.rows]
+        return Preview([column.name for column in run.columns], rows, not run.complete, run.log)
+
     def __enter__(self) -> Self:
         return self
 
@@ -161,17 +147,5 @@ class Trial:
         self.close()
 
 
-def decoded(body: bytes, charset: str | None) -> str:
-    from apivtab.documents.base import encoding_of
-
-    return body.decode(encoding_of(body, charset), "replace")
-
-
 def _examples(draft: Draft) -> dict[str, str]:
     return {each.variable: each.example for each in draft.inputs if each.example}
-
-
-def _previewed(run: Run) -> Preview:
-    if isinstance(run.error, Error):
-        raise run.error
-    return Preview([column.name for column in run.columns], run.rows, not run.complete, run.log)

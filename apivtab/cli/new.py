@@ -1,0 +1,124 @@
+"""`apivtab new`"""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+import click
+
+from apivtab import wizard
+from apivtab.cli import common, terminal
+from apivtab.cli.output import choose_format
+from apivtab.cli.progress import counted
+
+_PREVIEW_ROWS = 5
+_PREVIEW_COLUMNS = 8
+_CELL_WIDTH = 24
+
+
+@click.command("new")
+@click.argument("source", metavar="URL|FILE")
+@click.option(
+    "-p", "--profile", "folder", required=True, metavar="FOLDER", help="The profile's folder; made if need be."
+)
+@click.option("--name", metavar="TABLE", help="The table's name. By default, the last step of the address.")
+@common.option_option
+@click.option("--rows", metavar="PATH", default="", help="The repeating element, if the guess is not the one you want.")
+@click.option("--force", is_flag=True, help="Replace the table's file, and options that profile.toml already has.")
+@common.verbose_option
+def command(
+    source: str, folder: str, name: str | None, options: tuple[str, ...], rows: str, force: bool, verbose: bool
+) -> None:
+    """Write a table's RSD file from an address, or from a sample file of JSON, XML or CSV.
+
+    Finds the rows, names and types their columns, and works out paging by fetching page 2. Query parameters become
+    inputs, with their values as defaults. So does each {name} in the path: give it a value to try with -o name=VALUE.
+    Secrets are used for the trial, and never written.
+
+    \b
+    Examples:
+      apivtab new 'https://example.com/api/pets?kind=cat' -p shop --name pets
+      apivtab new 'https://example.com/api/owners/{owner}/pets' -p shop --name owned -o owner=7
+      apivtab new https://example.com/api/orders -p shop -o AuthScheme=Bearer -o 'Token=${SHOP_TOKEN}'
+      apivtab new orders.xml -p shop
+    """
+    common.option_values(options)
+    given = {option.partition("=")[0].strip(): option.partition("=")[2] for option in options}
+    draft, given, sample = wizard.start_draft(source, name, given)
+    draft.row_path = rows or draft.row_path
+    create(draft, folder, given, force=force, verbose=verbose, sample=sample)
+
+
+def create(
+    draft: wizard.Draft,
+    folder: str,
+    options: Mapping[str, str],
+    *,
+    force: bool = False,
+    verbose: bool = False,
+    sample: bytes | None = None,
+) -> None:
+    """Completes a draft against its API, saves it, and prints what was found. `sample` is a local file's content."""
+    wizard.refuse_existing(draft, folder, sample, overwrite=force)
+    with wizard.Trial(folder, options) as trial:
+        if verbose:
+            trial.runner.listeners.append(log_entry)
+        if sample is not None:
+            trial.add_file(draft.address, sample)
+        found = wizard.discover(trial, draft)
+        preview = trial.preview(found.draft)
+    saved = wizard.save(found.draft, folder, options, overwrite=force, sample=sample)
+    show_discovery(found, preview)
+    show_saved(found.draft, folder, saved)
+
+
+def log_entry(entry: wizard.LogEntry) -> None:
+    terminal.note(terminal.one_line(f"{entry.method} {entry.url} -> {entry.status}, {entry.seconds * 1000:.0f} ms"))
+
+
+def show_discovery(found: wizard.Discovery, preview: wizard.Preview) -> None:
+    draft = found.draft
+    columns = (
+        f"{each.name} {each.type}" + (f" ({each.format})" if each.format else "") + (" key" if each.key else "")
+        for each in draft.columns
+    )
+    inputs = (each.variable + (f" = {each.value}" if each.value else "") for each in draft.inputs)
+    for label, text in (
+        ("Rows", f"{draft.row_path or 'each line'}, {len(preview.rows):,} in the first reply"),
+        ("Columns", ", ".join(columns)),
+        ("Inputs", ", ".join(inputs)),
+        ("Paging", "" if draft.is_local else found.summary),
+    ):
+        if text:
+            terminal.say(terminal.one_line(f"{label + ':':9}{text}"))
+    rows = [[_shortened(value) for value in row[:_PREVIEW_COLUMNS]] for row in preview.rows[:_PREVIEW_ROWS]]
+    if rows:
+        terminal.say("\n" + choose_format("table", preview.columns[:_PREVIEW_COLUMNS]).rows(rows, 0).decode().rstrip())
+    if (hidden := len(preview.columns) - _PREVIEW_COLUMNS) > 0:
+        terminal.say(f"(and {counted(hidden, 'more column')})")
+
+
+def show_saved(draft: wizard.Draft, folder: str, saved: wizard.Saved) -> None:
+    """Says what was written and what to run next. Warnings come last, where they are seen."""
+    terminal.say(f"\nWrote {saved.path}.")
+    if saved.stored:
+        terminal.say(f"{saved.path.with_name('profile.toml')} holds {', '.join(saved.stored)}.")
+    for name, variable in saved.withheld.items():
+        terminal.say(f"{name} was not saved. Set {variable}, or give -o {name}=... each time.")
+    sql = wizard.query_to_try(draft)
+    quoted = shlex.quote(sql) if re.search(r'["$`\\!]', sql) else f'"{sql}"'
+    # A folder with a bundled profile's name, or with = in it, is still found by its path.
+    profile = os.path.join(".", folder) if "=" in folder and not Path(folder).is_absolute() else folder
+    terminal.say(f"Try: apivtab query -p {shlex.quote(profile)} {quoted}")
+    for name in saved.kept:
+        terminal.note(
+            f"Warning: profile.toml keeps its other value of {name}. Edit it, or give -o {name}=... each time."
+        )
+    for note in draft.notes:
+        terminal.note(f"Warning: {terminal.one_line(note)}")
+
+
+def _shortened(value: object) -> object:
+    return value[: _CELL_WIDTH - 3] + "..." if isinstance(value, str) and len(value) > _CELL_WIDTH else value

@@ -1,0 +1,162 @@
+"""Whether paging reaches every row."""
+
+from collections.abc import Iterator
+
+from apivtab.documents import lookup
+from apivtab.errors import Error
+from apivtab.http import Reply
+from apivtab.paging import Facts, Pager
+from apivtab.paging.facts import is_header
+from apivtab.scan.exchange import Exchange
+from apivtab.wizard.checking.subject import Subject
+from apivtab.wizard.draft import Finding
+from apivtab.wizard.inference import guess_paging, trees
+from apivtab.wizard.inference.hints import SIZE, envelope, hints_in
+from apivtab.wizard.runs import Row, Run
+
+_PATH_SETTINGS = ("pageurlpath", "pagetokenpath", "pagetotalpath", "pagelastpath", "hasmorepath")
+_END_MARKS = ("pagetotalpath", "pagelastpath", "hasmorepath")
+_COUNTERS = {"pagenumberparam": "page", "pageoffsetparam": "offset"}
+_UNPAGED = dict.fromkeys((*_PATH_SETTINGS, *_COUNTERS, "pagetokenparam", "pageurlbase", "enablepaging"), "")
+_MOST_GUESSES = 4
+
+
+def check_paging(subject: Subject, *, compare: bool = True) -> Iterator[Finding]:
+    exchange = subject.base.exchange
+    if exchange is None or not subject.base.replies:
+        return
+    yield from _unmatched_paths(subject, exchange)
+    if not compare:
+        return
+    if subject.base.complete:
+        yield from [*_past_the_end(subject, exchange), *_other_paging(subject, exchange)][:1]
+    yield from _before_the_start(subject, exchange)
+    yield from _other_size(subject, exchange.pager)
+
+
+def _unmatched_paths(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
+    replies = [reply for reply in subject.base.replies if reply.ok]
+    for setting in _PATH_SETTINGS if replies else ():
+        path = exchange.settings.get(setting, "").lstrip("! ")
+        if not path or any(_has(subject, reply, exchange.settings["format"], path) for reply in replies):
+            continue
+        # A last page often leaves its link or cursor out, and one page may be all that there is.
+        is_open = setting in ("pageurlpath", "pagetokenpath") and len(replies) == 1
+        message = f"{setting} is {path}, which never matched in the replies read. "
+        message += "That is right only if all rows fit on one page." if is_open else "Mend the path."
+        yield subject.finding("warning", message, setting=setting)
+
+
+def _has(subject: Subject, reply: Reply, format: str, path: str) -> bool:
+    if is_header(path):
+        return Facts(reply.url, reply.headers, 0, {}).at(path) is not None
+    if lookup(reply.body, format, path) is not None:
+        return True
+    if (draft := subject.draft) is None or not reply.body:
+        return False
+    names = trees.names_in(f"/{path}" if path[0] not in "/$" else path, draft.format)
+    return any(trees.names_in(hint.path, draft.format) == names for hint in envelope(draft, subject.sample(reply)))
+
+
+def _past_the_end(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
+    """A total or a has-more path that means something else stops the scan too soon."""
+    marks = [name for name in _END_MARKS if name in exchange.settings]
+    if marks and subject.base.pages[-1]:
+        run = subject.run(len(subject.base.replies) + 1, settings=dict.fromkeys(marks, ""))
+        if lost := _new_rows(subject, run):
+            ending = " and ".join(f"{name} {exchange.settings[name]}" for name in marks)
+            cause = f"{ending} ends the scan after {len(subject.base.rows):,} rows, but the next page has more"
+            yield _lost(subject, cause, lost, marks[0])
+
+
+def _other_paging(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
+    """The scan has ended. Does the last reply say that more follow, or does any usual way of paging give more?"""
+    draft, base = subject.draft, subject.base
+    filled = [reply for reply, rows in zip(base.replies, base.pages, strict=True) if rows]
+    if draft is None or not filled:
+        return
+    try:
+        records = sum(exchange.pages.reader.read(reply.body, reply.charset).count for reply in filled)
+        hints = hints_in(draft, last := subject.sample(filled[-1]))
+        guesses = guess_paging(draft, last) if len(filled) == 1 else []
+    except Error:
+        return
+    setting = next((name for name in _UNPAGED if name in exchange.settings), "")
+    for guess in guesses[:_MOST_GUESSES] if not subject.table.endpoint.usage.pages_itself else ():
+        first = subject.run(1, settings=_UNPAGED | guess.paging)
+        if subject.absent(first.rows, base.rows) and guess.setting != "pagenumberparam":
+            continue
+        if lost := _new_rows(subject, subject.run(2, settings=_UNPAGED | guess.paging)):
+            settings = ", ".join(f"{name}={value}" for name, value in guess.paging.items())
+            yield _lost(
+                subject,
+                f"the table ends after {len(base.rows):,} rows, but with {settings} the API gives more",
+                lost,
+                setting,
+            )
+            return
+    # A last page often carries a cursor, and one that was followed to an empty page has had its answer.
+    is_last = filled[-1] is base.replies[-1]
+    ignored = [*hints.cursors, *hints.last_pages[: len(filled) - 1], *(() if is_last else (*hints.links, *hints.more))]
+    for hint in [hint for hint in hints.signs_of_more(records) if hint not in ignored][:1]:
+        message = (
+            f"rows are lost: the table ends after {len(base.rows):,} rows, but {hint.path.lstrip('!')} in the "
+            "last reply says that the API has more. Mend the paging settings."
+        )
+        yield subject.finding("error", message, setting=setting)
+
+
+def _before_the_start(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
+    strategy = exchange.pager.strategy
+    for setting, placeholder in _COUNTERS.items():
+        if strategy and strategy.placeholder == placeholder and strategy.first == 1:
+            run = subject.run(1, settings={setting: f"{strategy.param or ''};0"})
+            # Some APIs take page 0 for the last page, so the rows must be new to a whole reading, or lead into it.
+            leads_in = bool(run.rows) and subject.base.rows[:1] == run.rows[1:2]
+            if (lost := _new_rows(subject, run)) and (subject.base.complete or leads_in or placeholder == "page"):
+                cause = f"the API counts {strategy.param or placeholder} from 0, and the file from 1"
+                yield _lost(subject, cause, lost, setting, f"Set {setting} to {strategy.param or ''};0.")
+
+
+def _other_size(subject: Subject, pager: Pager) -> Iterator[Finding]:
+    base = subject.base
+    size = len(base.pages[0]) // 2 + 1
+    if len(base.pages[0]) < 3:
+        size = len(base.pages[0]) + 1
+    columns = subject.table.endpoint.columns
+    own = [at for at, each in enumerate(columns) if each.echoes and SIZE.fullmatch(trees.plain(each.name))]
+    pages = 2 * len(base.replies) + 1 if base.complete else len(base.replies)
+    if pager.size_param or pager.size is not None:
+        run = subject.run(pages, settings={"pagesize": str(size)})
+    elif own and len(base.replies) > 1:
+        run = subject.run(pages, pushed=((own[0], "=", size),))
+    else:
+        return
+    if run.error and len(run.replies) < 2:
+        subject.untried.append(f"a page size of {size}, which the API refuses")
+        return
+    if not run.replies:
+        subject.untried.append("a second page size")
+        return
+    # A reading that stopped early is compared as far as both went.
+    reach = min(len(each.rows) if not each.complete else len(base.rows) + len(run.rows) for each in (base, run))
+    only_there = subject.absent(run.rows[:reach], base.rows)
+    only_here = subject.absent(base.rows[:reach], run.rows)
+    if only_there or only_here:
+        has, lacks = (size, "the file's") if only_there else ("the file's", size)
+        cause = f"page size {has} gives rows that page size {lacks} does not".replace(
+            "page size the file's", "the file's page size"
+        )
+        mend = "Check the paging settings, and that the API keeps its rows in a fixed order."
+        yield _lost(subject, cause, only_there or only_here, "pagesize", mend)
+
+
+def _new_rows(subject: Subject, run: Run) -> list[Row]:
+    return subject.absent(list(dict.fromkeys(run.rows)), subject.base.rows)
+
+
+def _lost(
+    subject: Subject, cause: str, rows: list[Row], setting: str, mend: str = "Mend the paging settings."
+) -> Finding:
+    message = f"rows are lost: {cause}, such as the one with {subject.example(rows[0])}. {mend}"
+    return subject.finding("error", message, setting=setting)

@@ -1,0 +1,132 @@
+"""A table under check: its first pages, and ways to read it again differently and compare."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+
+from apivtab.errors import Error
+from apivtab.http import Reply
+from apivtab.scan import Table
+from apivtab.scan.binding import Key
+from apivtab.wizard.draft import Column, Draft, Finding, Level
+from apivtab.wizard.inference import trees
+from apivtab.wizard.inference.rows import find_rows
+from apivtab.wizard.runs import Row, Run, Runner
+from apivtab.wizard.sample import Sample
+
+_EXAMPLE_SIZE = 60
+
+
+class Subject:
+    def __init__(self, table: Table, inputs: Mapping[str, str], runner: Runner, pages: int) -> None:
+        self.table = table
+        self.runner = runner
+        self.pages = pages
+        self.untried: list[str] = []  # Checks that the budget or the data left open.
+        self._inputs = inputs
+        self.base = self.run(pages)
+        self.keys = [at for at, column in enumerate(self.base.columns) if column.key]
+
+    def run(
+        self,
+        pages: int,
+        *,
+        pushed: Key = (),
+        order: tuple[int, bool] | None = None,
+        settings: Mapping[str, str] | None = None,
+    ) -> Run:
+        return self.runner.run(self.table, self._inputs, pages=pages, pushed=pushed, order=order, settings=settings)
+
+    def values(self, at: int) -> list[object]:
+        return [row[at] for row in self.base.rows]
+
+    def absent(self, rows: Sequence[Row], among: Sequence[Row]) -> list[Row]:
+        """Those of `rows` that `among` lacks: by key, or else by the columns that do not change with each request."""
+        columns = self.keys if self._has_true_key else self._steady(rows, among)
+
+        def identity(row: Row) -> Hashable:
+            return tuple(row[at] for at in columns)
+
+        left = Counter(map(identity, among))
+        lacking = []
+        for row in rows:
+            left[identity(row)] -= 1
+            if left[identity(row)] < 0:
+                lacking.append(row)
+        return lacking
+
+    def example(self, row: Row) -> str:
+        shown = self.keys or range(min(2, len(row)))
+        return ", ".join(f"{self.base.columns[at].name} {self.quoted(row[at])}" for at in shown)
+
+    def quoted(self, value: object) -> str:
+        if not isinstance(value, str):
+            return "NULL" if value is None else str(value)
+        text = self.redact(value)
+        return repr(text if len(text) <= _EXAMPLE_SIZE else f"{text[:_EXAMPLE_SIZE]}...")
+
+    def redact(self, text: str) -> str:
+        return self.table.source.profile.options.secrets.redact(text)
+
+    def finding(self, level: Level, message: str, *, column: str = "", setting: str = "") -> Finding:
+        """Placed on the line that declares the column, or that makes the setting."""
+        endpoint = self.table.endpoint
+        places = [
+            *(
+                each.place
+                for each in endpoint.usage.script.declarations
+                if column and each.attributes.get("name") == column
+            ),
+            *(place for _, place in endpoint.usage.constants(setting)),
+        ]
+        file, line = places[0] if places else (endpoint.file, None)
+        return Finding(
+            level=level, message=self.redact(message), table=endpoint.name, column=column, file=file, line=line
+        )
+
+    def reason(self, error: Error) -> str:
+        return str(error).removeprefix(f"{self.table.endpoint.name}: ")
+
+    def sample(self, reply: Reply) -> Sample:
+        sample = Sample.of(reply, self.redact)
+        sample.headers = dict(reply.headers)
+        return sample
+
+    @cached_property
+    def draft(self) -> Draft | None:
+        """As much of the table as inference needs, if it is one call with one row path."""
+        exchange, usage = self.base.exchange, self.table.endpoint.usage
+        if not exchange or not self.base.replies or sum(call.emits for call in usage.calls.values()) != 1:
+            return None
+        shape, entry = exchange.pages.reader.shape, self.base.log[-1]
+        if len(shape.row_paths) > 1 or shape.sub_path or shape.flatten or "/" in shape.declared:
+            return None
+        keys = [self.base.columns[at] for at in self.keys]
+        draft = Draft(name=self.table.endpoint.name, address=entry.url, method=entry.method)
+        draft.format = shape.format  # type: ignore[assignment]
+        draft.columns = [Column(name=each.name, path=(each.path or "").rpartition("/")[2], key=True) for each in keys]
+        try:
+            tree = trees.parse(self.sample(self.base.replies[0]), draft.format)
+        except Error:
+            return None
+        stated = shape.row_paths[0] if shape.row_paths else ""
+        names = trees.names_in(stated, draft.format, is_row=True)
+        if names is None or not stated:
+            found = trees.absolute(find_rows(tree, [draft.name], draft.format == "xml")[0], draft.format)
+            draft.row_path = stated or found
+        else:
+            draft.row_path = trees.absolute(names, draft.format)
+        return draft
+
+    @cached_property
+    def _has_true_key(self) -> bool:
+        keys = {tuple(row[at] for at in self.keys) for row in self.base.rows}
+        return bool(self.keys) and len(keys) == len(set(self.base.rows))
+
+    def _steady(self, rows: Sequence[Row], others: Sequence[Row]) -> list[int]:
+        """A column has changed if the two readings share none of its values, though another tells their rows apart."""
+        everything = range(len(self.base.columns))
+        own = [at for at in everything if not self.base.columns[at].echoes]
+        shared = [at for at in own if {row[at] for row in rows} & {row[at] for row in others}]
+        tells_apart = len({tuple(row[at] for at in shared) for row in self.base.rows}) == len(set(self.base.rows))
+        return shared if shared and tells_apart else own

@@ -1,0 +1,169 @@
+"""Flattens records into named, typed columns, and picks the key."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from apivtab.errors import ReplyError
+from apivtab.wizard.draft import Column, Draft, identifier, unused
+from apivtab.wizard.inference import trees
+from apivtab.wizard.inference.rows import is_keyed, singular
+from apivtab.wizard.inference.trees import TEXT, Keys, Verbatim, is_scalar, plain
+from apivtab.wizard.inference.types import type_of
+from apivtab.wizard.sample import Sample
+
+# Past this many columns, deeper objects stay whole.
+_COMFORTABLE = 150
+_DEPTH = 5
+_MOST_CELLS = 100
+# These only wrap a record's own fields, so they add nothing to a name.
+_WRAPPERS = ("node", "attributes", "properties", "source", "fields", "data", "content")
+_HEADINGS = ("columns", "fields", "headers", "header", "columnnames", "cols", "columnheaders")
+_KEY_NAMES = ("id", "uuid", "guid", "uid", "pk", "key", "sku", "isbn", "code", "slug", "number", "rowid")
+# A column that may only refer to another table is unique among fewer records by chance.
+_ENOUGH_FOR_A_KEY = 10
+
+
+class Found(NamedTuple):
+    column: Column
+    values: list[Any]
+
+
+class _Field(NamedTuple):
+    keys: Keys
+    values: list[Any]
+    whole: bool = False
+
+
+def columns_of(draft: Draft, samples: Sequence[Sample]) -> list[Found]:
+    """From all records of all the samples, so that a field counts however late it turns up."""
+    found = [record for sample in samples for record in trees.records(draft, sample)]
+    if not found:
+        raise ReplyError(
+            f"the reply has no records at {draft.row_path or 'its root'} to learn the columns from. "
+            "Use an address or parameters that give some, or name another row path."
+        )
+    nodes = [node for node, _, _ in found]
+    all_text = draft.format in ("xml", "csv")
+    taken = {each.variable.lower() for each in draft.parameters if each.kind == "option"}
+    own = _own_keys(draft, found, taken)
+    if all(type(node) is list for node in nodes) and max(map(len, nodes)) <= _MOST_CELLS:
+        fields = [
+            _Field((Verbatim(f"[{at}]"),), [node[at] if at < len(node) else None for node in nodes])
+            for at in range(max(map(len, nodes)))
+        ]
+        names = [unused(name, taken) for name in _headings(trees.parse(samples[0], draft.format), len(fields))]
+    else:
+        depth = next((n for n in range(_DEPTH, 1, -1) if len(list(_fields(nodes, (), n))) <= _COMFORTABLE), 1)
+        fields = list(_fields(nodes, (), depth))
+        names = _names(fields, taken)
+    columns = [
+        _column(name, trees.relative(field.keys), field.values, all_text, field.whole)
+        for name, field in zip(names, fields, strict=True)
+    ]
+    if not any(each.column.key for each in own):
+        _mark_key(columns, draft)
+    return [*own, *columns]
+
+
+def _column(name: str, path: str, values: list[Any], all_text: bool, whole: bool = False) -> Found:
+    typed = type_of(name, values, all_text=all_text)
+    column = Column(name=name, path=path, type=typed.type, format=typed.format, description=typed.remark)
+    column.aggregate = whole
+    return Found(column, values)
+
+
+def _fields(nodes: list[Any], keys: Keys, depth: int) -> Iterator[_Field]:
+    objects = [node for node in nodes if type(node) is dict]
+    others = [node for node in nodes if node is not None and type(node) is not dict]
+    is_markup = any(isinstance(key, Verbatim) for node in objects for key in node) and all(map(is_scalar, others))
+    if is_markup:
+        # `<price>1</price>` beside `<price currency="EUR">2</price>`
+        nodes, others = [{Verbatim(TEXT): node} if node and is_scalar(node) else node for node in nodes], []
+    names = list(dict.fromkeys(key for node in nodes if type(node) is dict for key in node))
+    stays_whole = bool(keys) and (not depth or bool(others) or plain(keys[-1]) == "links" or _is_map(objects, names))
+    if not names or stays_whole:
+        # Without `aggregate`, a repeated XML element would give only its first.
+        repeats = bool(keys) and isinstance(keys[-1], trees.Element) and any(type(node) is list for node in others)
+        yield _Field(keys, nodes, repeats or (bool(objects or others) and not any(map(is_scalar, others))))
+        return
+    if others:
+        yield _Field(keys, nodes)
+    for name in names:
+        yield from _fields([node.get(name) if type(node) is dict else None for node in nodes], (*keys, name), depth - 1)
+
+
+def _is_map(objects: list[dict[str, Any]], names: list[str]) -> bool:
+    """Keys that are data would make a column of each value seen so far, and lose those that come later."""
+    is_sparse = len(names) > 20 and sum(map(len, objects)) < len(names) * len(objects) / 5
+    return is_sparse or (is_keyed(objects) and not all(name.isalpha() and name.islower() for name in names))
+
+
+def _names(fields: list[_Field], taken: set[str]) -> list[str]:
+    """Fields at the top keep their own names; the others take what is left."""
+    names = [""] * len(fields)
+    for at in sorted(
+        range(len(fields)), key=lambda at: (len(fields[at].keys), not "".join(fields[at].keys).isidentifier())
+    ):
+        parts = [
+            identifier(key.rpartition(":")[2] if _has_prefix(key) else key) for key in fields[at].keys if key != TEXT
+        ]
+        inner = parts
+        while len(inner) > 1 and plain(inner[0]) in _WRAPPERS:
+            inner = inner[1:]
+        choices = [
+            identifier("_".join([*each[:1], *(part.lstrip("_") for part in each[1:])])) for each in (inner, parts)
+        ]
+        if position := re.fullmatch(r"\[(\d+)\]", "".join(fields[at].keys)):
+            choices = [f"column_{int(position[1]) + 1}"]
+        names[at] = unused(next((name for name in choices if name.lower() not in taken), choices[-1]) or "value", taken)
+    return names
+
+
+def _has_prefix(key: str) -> bool:
+    return isinstance(key, trees.Element) and ":" in key
+
+
+def _own_keys(draft: Draft, found: list[tuple[Any, Any, Any]], taken: set[str]) -> list[Found]:
+    """Under `/rates/*/*` the keys are data, and become the first columns."""
+    stars = len(re.findall(r"/\*(?=(?:/\*)*$)", draft.row_path))
+    if draft.format == "xml" or not stars:
+        return []
+    levels = [("../name()", [above for _, _, above in found]), ("name()", [key for _, key, _ in found])][-stars:]
+    fields = {key.lower() for node, _, _ in found if type(node) is dict for key in node}
+    is_unique = len({(key, above) for _, key, above in found}) == len(found)
+    columns = []
+    for path, keys in levels:
+        is_date = type_of("", keys, all_text=False).type.startswith("date")
+        name = "date" if is_date and "date" not in fields else "key" if path == "name()" else "parent_key"
+        taken.add((name := unused(name, taken | fields)).lower())
+        columns.append(_column(name, path, keys, all_text=False))
+        columns[-1].column.key = is_unique
+    return columns
+
+
+def _headings(tree: Any, width: int) -> list[str]:
+    """Rows that are arrays often come with their names beside them."""
+    waiting = [tree]
+    for node in waiting:
+        for key, value in node.items() if type(node) is dict else ():
+            if plain(key) in _HEADINGS and type(value) is list and len(value) == width:
+                names = [item.get("name", item.get("id")) if type(item) is dict else item for item in value]
+                return [identifier(str(name or "")) or "value" for name in names]
+            waiting.append(value)
+    if trees.starts_with_heading(tree):
+        return [identifier(name) for name in tree[0]]
+    return [f"column_{number}" for number in range(1, width + 1)]
+
+
+def _mark_key(columns: list[Found], draft: Draft) -> None:
+    things = {singular(plain(name)) for name in (draft.name, draft.row_path.rpartition("/")[2])}
+    wanted = [_KEY_NAMES[0], *(f"{thing}id" for thing in sorted(things)), *_KEY_NAMES[1:]]
+    ranked = [each for name in wanted for each in columns if plain(each.column.name) == name]
+    if columns and trees.words(columns[0].column.name)[-1:] == ["id"] and len(columns[0].values) >= _ENOUGH_FOR_A_KEY:
+        ranked.append(columns[0])
+    for column, values in ranked:
+        is_filled = all(is_scalar(value) and value not in (None, "") for value in values)
+        if is_filled and column.type in ("string", "integer") and len(set(map(str, values))) == len(values):
+            column.key = True
+            return

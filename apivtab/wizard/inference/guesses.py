@@ -1,0 +1,189 @@
+"""The ways in which an API may page, likeliest first, and a draft under each."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from apivtab.wizard.draft import Draft, Parameter
+from apivtab.wizard.inference import trees
+from apivtab.wizard.inference.hints import LINK_HEADER, POSITION_OFFSET, POSITION_PAGE, SIZE, Hint, Hints, hints_in
+from apivtab.wizard.inference.trees import plain, words
+from apivtab.wizard.rendering import body_text
+from apivtab.wizard.sample import Sample
+
+POSITION_CURSOR = re.compile(
+    r"\w*cursor|(?:next)?page(?:token|after)|(?:next|continuation|pagination|skip)token|startingafter|next|marker"
+)
+_CURSOR_PARAMETERS = (
+    "cursor",
+    "after",
+    "page_token",
+    "pageToken",
+    "_next",
+    "start_cursor",
+    "pagination_token",
+    "token",
+)
+_KEY_PARAMETERS = ("starting_after", "after", "after_id", "since_id", "since", "cursor")
+_COUNTERS = (("page", "offset"), ("skip", "start", "_page", "$skip", "pageNumber", "page_number", "page[number]", "p"))
+_CARRIERS = {"pagetokenparam": "cursor", "pageoffsetparam": "offset", "pagenumberparam": "page"}
+_USUAL_SIZES = (10, 15, 20, 24, 25, 30, 40, 50, 60, 100, 200, 250, 500, 1000, 2000, 5000, 10000)
+
+
+class Guess(Struct, kw_only=True):
+    """One way in which the API may page: settings for `Draft.paging`, and the same in words."""
+
+    paging: dict[str, str]
+    summary: str
+    in_body: bool = False  # The position goes in the request's JSON body, and not in its query.
+
+    @property
+    def setting(self) -> str:
+        """The setting that names the parameter which carries the position; empty for links."""
+        return next((name for name in _CARRIERS if name in self.paging), "")
+
+    @property
+    def parameter(self) -> str:
+        return self.paging.get(self.setting, "").partition(";")[0]
+
+    def starting_at(self, first: int) -> "Guess":
+        usual = first == (self.setting == "pagenumberparam") and bool(self.parameter)
+        return replace(self, paging=self.paging | {self.setting: self.parameter + ("" if usual else f";{first}")})
+
+    def applied(self, draft: Draft) -> Draft:
+        """The draft with this paging, less the parameters that paging now sends."""
+        paging = dict(self.paging)
+        parameters = [each for each in draft.parameters if each.place == "header" or each.name != self.parameter]
+        if size := next((each for each in parameters if is_size(each)), None):
+            parameters.remove(size)
+            # With next links, OData's $top ends the whole list and not a page.
+            if size.name != "$top" or self.setting:
+                paging |= {"pagesizeparam": size.name, "pagesize": size.example or size.value}
+        if not self.in_body:
+            return replace(draft, parameters=parameters, paging=draft.paging | paging)
+        _, _, first = paging.pop(self.setting).partition(";")
+        paging |= {self.setting: f";{first}"} if first else {}
+        body = _with_member(body_text(draft), self.parameter, f"{{{_CARRIERS[self.setting]}}}")
+        return replace(draft, parameters=parameters, body=body, paging=draft.paging | paging)
+
+
+def is_size(parameter: Parameter) -> bool:
+    is_number = (parameter.example or parameter.value).isdecimal()
+    return parameter.place == "query" and is_number and bool(SIZE.fullmatch(plain(parameter.name)))
+
+
+def is_position(parameter: Parameter) -> bool:
+    """Whether it surely says which page is wanted. `start` and `after` may as well be filters."""
+    name, value = plain(parameter.name), parameter.example or parameter.value
+    counts = (POSITION_PAGE.fullmatch(name) or POSITION_OFFSET.fullmatch(name)) and (value.isdecimal() or not value)
+    return parameter.place == "query" and parameter.kind != "option" and bool(counts or POSITION_CURSOR.fullmatch(name))
+
+
+def is_usual_size(rows: int) -> bool:
+    return rows in _USUAL_SIZES
+
+
+def guess_paging(draft: Draft, sample: Sample) -> list[Guess]:
+    """The likeliest first. None is proven: `prove_paging` does that, and adds totals and end marks."""
+    if draft.is_local:
+        return []
+    hints, rows = hints_in(draft, sample), len(trees.records(draft, sample))
+    asked = [each.name for each in draft.parameters if each.place in ("query", "body")]
+    asked += re.findall(r'"([\w$]+)"\s*:', draft.body) + re.findall(r"\$(\w+)\s*:", draft.body)
+    is_hinted = bool(hints.signs_of_more(rows)) or any(is_size(each) or is_position(each) for each in draft.parameters)
+    guesses = [*_links(hints, sample), *_cursors(hints, asked), *_counters(draft, hints, asked)]
+    by_key = list(_last_keys(draft, asked))
+    if any(hint.value for hint in hints.more):
+        guesses += by_key[:2]
+    if is_hinted or (draft.method.upper() == "GET" and (rows > 1 or draft.row_path == "/json")):
+        guesses += [_counter(name) for name in _COUNTERS[0]]
+    if is_hinted or (draft.method.upper() == "GET" and is_usual_size(rows)):
+        guesses += [*map(_counter, _COUNTERS[1]), *by_key]
+    if body_text(draft).startswith("{"):
+        in_query = {each.name for each in draft.parameters if each.place == "query"}
+        guesses = [
+            replace(each, in_body=bool(each.setting) and each.parameter not in in_query) for each in guesses
+        ] + guesses
+    return list({(*each.paging.items(), each.in_body): each for each in guesses}.values())
+
+
+def _links(hints: Hints, sample: Sample) -> Iterator[Guess]:
+    for hint in hints.links:
+        where = "in the Link header" if hint.path == LINK_HEADER else f"at {hint.path}"
+        yield Guess(paging={"pageurlpath": hint.path}, summary=f"follows the link {where}")
+    address = sample.url.partition("?")[0]
+    for hint in hints.links:
+        # `/items?page=2` from https://host/api/v2/items may be meant to follow the API's own root.
+        first_step = re.match(r"/?([^/?:]+)(?:[/?]|$)", str(hint.value))
+        base = address.rpartition(f"/{first_step[1]}")[0] if first_step else ""
+        if base.count("/") > 2 and "***" not in base:
+            paging = {"pageurlpath": hint.path, "pageurlbase": base}
+            yield Guess(paging=paging, summary=f"follows the link at {hint.path}, below {base}")
+
+
+def _cursors(hints: Hints, asked: list[str]) -> Iterator[Guess]:
+    given = [name for name in asked if POSITION_CURSOR.fullmatch(plain(name)) or name == "after"]
+    for names in (given, None, _CURSOR_PARAMETERS):
+        for hint in hints.cursors[:3]:
+            for name in _parameters_for(hint) if names is None else names:
+                paging = {"pagetokenpath": hint.path, "pagetokenparam": name}
+                yield Guess(paging=paging, summary=f"sends the cursor at {hint.path} as {name}")
+
+
+def _parameters_for(hint: Hint) -> Iterable[str]:
+    """`nextPageToken` is sent back as `pageToken`, `NextContinuationToken` as `continuation-token`, and so on."""
+    rest = [word for word in words(hint.name) if word not in ("next", "end")]
+    if not rest:
+        return ("page", "offset", "_next", "next") if hint.number is not None else ("cursor", "next", "_next")
+    camel = rest[0] + "".join(map(str.title, rest[1:]))
+    spellings = ["_".join(rest), camel] if "_" in hint.name else [camel, "-".join(rest), "_".join(rest)]
+    return dict.fromkeys(
+        [*spellings, hint.name, "-".join(words(hint.name))] if hint.name[0].isupper() else [*spellings, hint.name]
+    )
+
+
+def _last_keys(draft: Draft, asked: list[str]) -> Iterator[Guess]:
+    keys = [column for column in draft.columns if column.key]
+    if len(keys) == 1 and "name()" not in keys[0].path and not draft.row_path.endswith("]"):
+        path = f"{draft.row_path}[-1]/{keys[0].path}"
+        for name in sorted(_KEY_PARAMETERS, key=lambda name: name not in asked):
+            paging = {"pagetokenpath": path, "pagetokenparam": name}
+            yield Guess(paging=paging, summary=f"sends the last row's {keys[0].name} as {name}")
+
+
+def _counters(draft: Draft, hints: Hints, asked: list[str]) -> Iterator[Guess]:
+    for placeholder, setting in (("{page}", "pagenumberparam"), ("{offset}", "pageoffsetparam")):
+        if placeholder in draft.address + draft.body and placeholder[1:-1] not in (p.name for p in draft.parameters):
+            yield Guess(paging={setting: ""}, summary=f"counts in {placeholder}")
+    at_start = {each.name for each in draft.parameters if each.value in ("0", "1")}
+    at_start.update(re.findall(r'"(\w+)"\s*:\s*[01]\b', draft.body))
+    for name in asked:
+        is_vague = name in at_start and plain(name) in ("start", "from", "p", "index", "first")
+        if POSITION_PAGE.fullmatch(plain(name)) or POSITION_OFFSET.fullmatch(plain(name)) or is_vague:
+            yield _counter(name)
+    yield from (_counter(hint.name.lstrip("@")) for hint in hints.offsets)
+    if hints.pages or hints.last_pages:
+        yield _counter("page")
+    yield from (_counter(hint.name.lstrip("@")) for hint in hints.pages)
+
+
+def _counter(name: str) -> Guess:
+    if POSITION_PAGE.fullmatch(plain(name)) or name in ("p", "number"):
+        return Guess(paging={"pagenumberparam": name}, summary=f"counts pages in {name}")
+    return Guess(paging={"pageoffsetparam": name}, summary=f"counts rows in {name}")
+
+
+def _with_member(body: str, name: str, value: str) -> str:
+    """Edits the text, which placeholders may keep from being JSON. In GraphQL the member is a variable."""
+    member = f"{json.dumps(name)}: {value}"
+    present = re.search(rf'"{re.escape(name)}"\s*:\s*(?:"(?:[^"\\]|\\.)*"|\{{\w+\}}|[\w.-]+)', body)
+    if present:
+        return body[: present.start()] + member + body[present.end() :]
+    holder = re.search(r'"variables"\s*:\s*\{', body)
+    if not holder and f"${name}" in body:
+        member = f'"variables": {{{member}}}'
+    start = holder.end() if holder else 1
+    return body[:start] + member + ("" if body[start:].lstrip().startswith("}") else ", ") + body[start:]
