@@ -25,7 +25,7 @@ REFLECTED: dict[str, type[types.TypeEngine[Any]]] = {
 }
 
 
-def _write_instant(value: Any) -> Any:
+def write_instant(value: Any) -> Any:
     """As SQLite spells it, so that it compares rightly as text too. A naive time is taken as UTC."""
     if not isinstance(value, datetime.date):
         return value
@@ -35,15 +35,15 @@ def _write_instant(value: Any) -> Any:
     return f"{text[:19]}.{value.microsecond:06}" if value.microsecond % 1000 else text
 
 
-def _write_day(value: Any) -> Any:
+def write_day(value: Any) -> Any:
     """A time within a day keeps its clock, which sorts it between that day and the next."""
-    return _write_instant(value).removesuffix(" 00:00:00") if isinstance(value, datetime.date) else value
+    return write_instant(value).removesuffix(" 00:00:00") if isinstance(value, datetime.date) else value
 
 
 def _write_time(value: Any) -> Any:
     if not isinstance(value, datetime.time):
         return value
-    return _write_instant(datetime.datetime.combine(datetime.date(2000, 1, 1), value)).partition(" ")[2]
+    return write_instant(datetime.datetime.combine(datetime.date(2000, 1, 1), value)).partition(" ")[2]
 
 
 def _write_number(value: Any) -> Any:
@@ -80,11 +80,11 @@ class _Tolerant:
 
 
 class _DateTime(_Tolerant, sqlite.DATETIME):
-    write, read = _write_instant, _read_instant
+    write, read = write_instant, _read_instant
 
 
 class _Date(_Tolerant, sqlite.DATE):
-    write, read = _write_day, _read_iso(datetime.date.fromisoformat, "-")
+    write, read = write_day, _read_iso(datetime.date.fromisoformat, "-")
 
 
 class _Time(_Tolerant, sqlite.TIME):
