@@ -1,0 +1,149 @@
+"""`apivtab import curl` and `apivtab import openapi`"""
+
+import os
+import shlex
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from apivtab import wizard
+from apivtab.cli import common, new, terminal
+from apivtab.cli.progress import counted
+from apivtab.profile.options import environment_prefix
+from apivtab.wizard.importers import curl, openapi
+from apivtab.wizard.importers.curl.shell import MAX_COMMAND_CHARACTERS
+
+_folder_option = click.option(
+    "-p", "--profile", "folder", required=True, metavar="FOLDER", help="The profile's folder; made if need be."
+)
+
+
+@click.group("import")
+def command() -> None:
+    """Write RSD files from an OpenAPI document or a curl command."""
+
+
+@command.command("curl")
+@click.argument("text", metavar="'curl ...'")
+@_folder_option
+@click.option("--name", metavar="TABLE", help="The table's name. By default, the last step of the address.")
+@common.option_option
+@click.option("--rows", metavar="PATH", default="", help="The repeating element, if the guess is not the one you want.")
+@click.option("--read-files", is_flag=True, help="Let the command read the files that it names with @.")
+@click.option("--force", is_flag=True, help="Replace the table's file, and options that profile.toml already has.")
+@common.verbose_option
+def import_curl(
+    text: str,
+    folder: str,
+    name: str | None,
+    options: tuple[str, ...],
+    rows: str,
+    read_files: bool,
+    force: bool,
+    verbose: bool,
+) -> None:
+    """Write a table's RSD file from a curl command, as copied from an API's documentation or a browser.
+
+    Give the command as one argument, or give - and paste it on stdin. Its request is sent, to find the columns and
+    the paging. Its credentials become options, and are never written. Nothing in it is run.
+
+    \b
+    Examples:
+      apivtab import curl 'curl -H "Authorization: Bearer $TOKEN" https://example.com/api/pets' -p shop --name pets
+      apivtab import curl - -p shop --name orders < copied.txt
+    """
+    if text == "-":
+        text = sys.stdin.read(MAX_COMMAND_CHARACTERS + 1)
+    found = curl.draft_from_curl(text, name, folder, _given(options), read_files=read_files)
+    found.draft.row_path = rows or found.draft.row_path
+    for note in found.notes:
+        terminal.note(terminal.one_line(note))
+    new.create(found.draft, folder, found.options, force=force, verbose=verbose)
+
+
+@command.command("openapi")
+@click.argument("source", metavar="URL|FILE")
+@_folder_option
+@common.option_option
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="PATTERN",
+    help="Import only the tables whose name or path matches, as in 'order*' or '/repos/*/issues'; repeat for more.",
+)
+@click.option("--force", is_flag=True, help="Replace the tables' files, and options that profile.toml already has.")
+def import_openapi(source: str, folder: str, options: tuple[str, ...], only: tuple[str, ...], force: bool) -> None:
+    """Write a table for each readable operation of an OpenAPI 3 or Swagger 2 document, in JSON or YAML.
+
+    Only the document is fetched; the API is not called. -o sets BaseURL, a server's variable or the AuthScheme, and
+    gives the credentials for a document that needs them.
+
+    \b
+    Examples:
+      apivtab import openapi https://example.com/api/schema/ -p shop
+      apivtab import openapi openapi.yaml -p shop -o BaseURL=https://shop.example.com --only 'order*'
+    """
+    given = _given(options)
+    found = openapi.draft_tables(openapi.load_document(source, given), common.option_values(options), only)
+    if not found.tables:
+        _show_skipped(found.skipped)
+        if only and not found.skipped:
+            raise click.ClickException("No table's name or path matches --only. A pattern may hold * and ?.")
+    saved = openapi.save_tables(found, folder, given, overwrite=force)
+    _show_tables(found.tables)
+    _show_skipped(found.skipped)
+    _show_next_steps(found, folder, saved)
+    _warn(found, saved)
+
+
+def _given(options: Sequence[str]) -> dict[str, str]:
+    """In the spelling that was typed, for profile.toml."""
+    common.option_values(options)
+    return {option.partition("=")[0].strip(): option.partition("=")[2] for option in options}
+
+
+def _show_tables(tables: Sequence[openapi.Table]) -> None:
+    width = max(len(table.draft.name) for table in tables)
+    terminal.say("Tables:")
+    for table in tables:
+        paging = "MAY BE INCOMPLETE" if table.doubt else table.paging
+        terminal.say(terminal.one_line(f"  {table.draft.name:{width}}  GET {table.path}{paging and f'  ({paging})'}"))
+
+
+def _show_skipped(skipped: Sequence[openapi.Skipped]) -> None:
+    by_reason = defaultdict(list)
+    for each in skipped:
+        by_reason[each.reason].append(f"  {each.method} {each.path}")
+    for reason, operations in sorted(by_reason.items(), key=lambda item: -len(item[1])):
+        terminal.say()
+        for line in (f"Skipped, because {reason}:", *operations):
+            terminal.say(terminal.one_line(line))
+
+
+def _show_next_steps(found: openapi.Import, folder: str, saved: wizard.Saved) -> None:
+    skipped = counted(len(found.skipped), "operation")
+    terminal.say(f"\nWrote {counted(len(found.tables), 'table')} to {folder}, and skipped {skipped}.")
+    if saved.stored:
+        terminal.say(f"{saved.path} holds {', '.join(saved.stored)}.")
+    prefix = environment_prefix(Path(os.path.expanduser(folder)).resolve().name)
+    for name in {name.lower(): name for name in (*saved.withheld, *found.needs, *found.secrets)}.values():
+        terminal.say(f"{name} is never saved. Set {prefix}{name.upper()}, or give -o {name}=... each time.")
+    for hint in found.hints:
+        terminal.say(terminal.one_line(hint))
+    drafts = (table.draft for table in found.tables if not any(each.required for each in table.draft.inputs))
+    profile = shlex.quote(os.path.join(".", folder) if "=" in folder else folder)
+    if draft := next(drafts, None):
+        terminal.say(f"Try: apivtab query -p {profile} {shlex.quote(wizard.query_to_try(draft))}")
+    terminal.say(f"`apivtab check -p {profile}` tries the tables against the API.")
+
+
+def _warn(found: openapi.Import, saved: wizard.Saved) -> None:
+    warnings = [f"profile.toml keeps its other value of {name}." for name in saved.kept]
+    warnings += found.warnings
+    warnings += [f"{table.draft.name}: {note}" for table in found.tables for note in table.draft.notes]
+    # Those that may mean lost rows come last, where they are seen.
+    for warning in sorted(warnings, key=lambda warning: "INCOMPLETE" in warning):
+        terminal.note(f"Warning: {terminal.one_line(warning)}")

@@ -1,0 +1,1 @@
+"""Drafts of tables from what people already have: a curl command, or an OpenAPI document."""

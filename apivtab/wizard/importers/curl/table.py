@@ -1,0 +1,236 @@
+"""Drafts the table that makes a curl command's request. Its credentials and variables become options and inputs."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import unquote_plus
+from xml.sax.saxutils import unescape
+
+from msgspec import Struct
+
+from apivtab.errors import NotSupportedError, ProgrammingError
+from apivtab.profile.options import environment_options, read_options
+from apivtab.profile.reserved import is_reserved
+from apivtab.wizard.addresses import is_credential
+from apivtab.wizard.draft import Draft, Parameter, Place, identifier, unused
+from apivtab.wizard.importers.curl import credentials
+from apivtab.wizard.importers.curl.arguments import FORM, Call, read_call
+from apivtab.wizard.importers.curl.shell import VARIABLE, read_command
+from apivtab.wizard.importers.curl.variables import Variables
+from apivtab.wizard.importers.neighbours import Neighbours, neighbours_in
+from apivtab.wizard.saving import Folder
+from apivtab.wizard.starting import start_draft
+
+# They belong to one browser or one request, or would make the reply partial or empty.
+_DROPPED_HEADER = re.compile(
+    r"sec-.*|if-.*|accept-encoding|authority|baggage|cache-control|connection|content-length|dnt|expect|host|newrelic"
+    r"|postman-token|pragma|priority|proxy-.*|range|sentry-trace|te|traceparent|tracestate|upgrade-insecure-requests"
+    r"|x-client-data|x-datadog-.*|x-(?:request|correlation)-id|idempotency-key"
+)
+_MUTATION = re.compile(r'(?:^|"query"\s*:\s*")(?:\s|\\[nrt])*mutation\b')
+_JSON_MEMBER = re.compile(r'"(?P<name>[\w.$-]+)"\s*:\s*"(?P<value>(?:[^"\\]|\\.)*)"')
+_INNER_MEMBER = re.compile(r'\b(?P<name>\w+)(?:\\")?\s*:\s*\\"(?P<value>[^"\\]*)\\"')
+_XML_MEMBER = re.compile(r"<(?:[\w.-]+:)?(?P<name>[\w.-]+)(?:\s[^<>]*)?>(?P<value>[^<>]+)(?=</)")
+_XML_ATTRIBUTE = re.compile(r"""\s(?P<name>[\w.-]+)=["'](?P<value>[^"'<>]+)["']""")
+_PLACEHOLDER = re.compile(r"\{\w+\}")
+
+
+class Imported(Struct):
+    draft: Draft  # It has a request, and no columns yet.
+    options: dict[str, str]
+    notes: list[str]  # What was done with the command that the user might not expect.
+
+
+def draft_from_curl(
+    text: str, name: str | None, folder: Folder, given: Mapping[str, str], *, read_files: bool = False
+) -> Imported:
+    """Sends nothing. `given` are the caller's options, which win over the command's own credentials."""
+    command = read_command(text)
+    call = read_call(command, read_files=read_files)
+    if call.method not in ("GET", "POST", "QUERY", "SEARCH", "REPORT") or _MUTATION.search(call.body):
+        kind = call.method if call.method in ("PUT", "PATCH", "DELETE") else "call"
+        raise NotSupportedError(f"this {kind} may change data, and each query would send it. Import one that reads.")
+    stored = environment_options(Path(os.path.expanduser(folder)).resolve().name)
+    variables = Variables(command.assigned, read_options(given, expand=True), stored)
+    request = _Request(variables, call)
+    address = request.address()
+    draft, options, _ = start_draft(address, name, request.values | dict(given))
+    neighbours = neighbours_in(folder, [draft.name])
+    request.complete(draft, neighbours, has_scheme="authscheme" in map(str.lower, options))
+    options = {
+        key: value for key, value in request.options.items() if key.lower() not in map(str.lower, options)
+    } | options
+    if any(re.search(r"\$\{\w+\}", options[key]) for key in options if key not in given):
+        raise ProgrammingError("a credential in the command holds ${...}, which would be read as a variable.")
+    secrets = [each.variable for each in draft.parameters if each.kind == "option"]
+    neighbours.refuse_mixing([draft.address], options, secrets)
+    if read := ", ".join(f"${each}" for each in variables.from_environment):
+        call.notes.append(f"Took {read} from the environment.")
+    return Imported(draft, options, call.notes)
+
+
+class _Request:
+    def __init__(self, variables: Variables, call: Call) -> None:
+        self._variables = variables
+        self._call = call
+        self._taken: set[str] = set()
+        self._parameters: list[Parameter] = []
+        self.values: dict[str, str] = {}  # Of the address's placeholders.
+        self.options: dict[str, str] = {}
+
+    def address(self) -> str:
+        url = self._variables.marked(self._call.url)
+        # The host is no secret, and must be known to say where credentials may go.
+        start = re.match(r"(?:\w+://)?[^/?]*", url)
+        url = self._variables.expanded(start[0]).rstrip("/") + url[start.end() :] if start else url
+        url = url if "://" in url.partition("?")[0] else f"{'http' if _is_local(url) else 'https'}://{url}"
+        if not re.match("https?://", url, re.IGNORECASE):
+            raise NotSupportedError("the command's address is not http or https, as a table's must be.")
+        path, mark, query = re.sub(r"\\(?=[][{}])", "", url).partition("?")
+        path = credentials.TOKEN.sub(lambda found: self._in_address("path_token", found[0]), path)
+        pairs = []
+        for pair in query.split("&"):
+            name, equals, value = pair.partition("=")
+            is_hidden = "\0" in value or not is_credential(unquote_plus(name), value)
+            if is_hidden and credentials.is_secret_value(unquote_plus(name), value):
+                own = identifier(unquote_plus(name))
+                value = self._in_address(own if is_credential(own) else f"{own}_secret", _decoded(value))
+            pairs.append(name + equals + value)
+        url = path + mark + "&".join(pairs)
+        return VARIABLE.sub(lambda found: self._in_address(_name_for(found[1]), found[0]), url)
+
+    def _in_address(self, name: str, text: str) -> str:
+        value = self._variables.expanded(text, name)
+        if self.values.get(name, value) != value or (credentials.TOKEN.search(value) and not is_credential(name)):
+            name = unused(f"{name}_secret", set(self.values))
+        self.values[name] = value
+        return f"{{{name}}}"
+
+    def complete(self, draft: Draft, neighbours: Neighbours, *, has_scheme: bool) -> None:
+        """Adds the method, the headers and the body to a draft that has the address."""
+        call = self._call
+        self._taken = {each.variable.lower() for each in draft.parameters}
+        self._parameters = draft.parameters
+        self.options |= credentials.login_options(call, self._variables)
+        self._taken |= set(map(str.lower, self.options))
+        for name, value in sorted(call.headers, key=lambda header: header[0].lower() != "authorization"):
+            is_dropped = _DROPPED_HEADER.fullmatch(name.lower()) or (name.lower(), value) == ("accept", "*/*")
+            is_login = name.lower() == "authorization" and call.login is None and "User" in self.options
+            if not is_dropped and not is_login:
+                self._add_header(name, self._variables.marked(value), None if has_scheme else neighbours)
+        if call.method != "GET":
+            draft.method = call.method
+        if call.body:
+            draft.content_type = self._variables.expanded(call.content_type)
+            self._add_body(draft)
+
+    def _add_header(self, name: str, value: str, neighbours: Neighbours | None) -> None:
+        """With `neighbours`, the header may become the profile's AuthScheme."""
+        value = re.split("[?#]", value)[0] if name.lower() == "referer" else value
+        if not credentials.is_secret_header(name, value):
+            self._parameters.append(Parameter(name=name, place="header", kind="constant", value=value))
+            return
+        prefix, secret = credentials.split_scheme(name, value)
+        is_authorization = name.lower() == "authorization"
+        if is_authorization and prefix.lower() == "bearer ":
+            option, scheme = "Token", {"AuthScheme": "Bearer"}
+        elif re.search("(?i)api.?key|token", name) and not prefix and not re.search("(?i)[cx]srf|amz", name):
+            option, scheme = "ApiKey", {"AuthScheme": "ApiKey", "ApiKeyName": name}
+        else:
+            option, scheme = "Token" if is_authorization else "", {}
+        is_free = neighbours is not None and (not neighbours or neighbours.shares_scheme(scheme))
+        if scheme and is_free and "AuthScheme" not in self.options and option.lower() not in self._taken:
+            self._taken.add(option.lower())
+            self.options |= scheme | {option: self._variables.expanded(secret, option)}
+        elif name.lower() == "x-amz-security-token" and "AwsAccessKey" in self.options:
+            self.options["AwsSessionToken"] = self._variables.expanded(secret, "AwsSessionToken")
+        else:
+            if is_authorization and neighbours and neighbours.scheme.get("authscheme") not in (None, "apikey"):
+                neighbours.refuse_mixing([], {"AuthScheme": "another"}, [])
+            alias = option if is_authorization else identifier(re.sub("(?i)^x-", "", name)).lower()
+            self._parameters.append(self._option(name, "header", secret, alias))
+            self._parameters[-1].prefix = prefix
+
+    def _option(self, name: str, place: Place, text: str, alias: str) -> Parameter:
+        is_setting = is_reserved(alias.lower()) and alias.lower() not in ("token", "password", "apikey")
+        alias = unused(f"{alias}_value" if is_setting else alias or "secret", self._taken)
+        self.options[alias] = self._variables.expanded(text, alias)
+        return Parameter(name=name, place=place, kind="option", alias=alias, secret=True)
+
+    def _add_body(self, draft: Draft) -> None:
+        body = self._call.body
+        if VARIABLE.fullmatch(body):
+            body = self._variables.expanded(body)
+        pairs = [pair.partition("=") for pair in body.split("&") if pair]
+        is_form = all(equals and re.fullmatch(r"[\w.%$@:\[\]-]+", name) for name, equals, _ in pairs)
+        if is_form and draft.content_type.lower().startswith(FORM):
+            self._parameters += [self._form_field(unquote_plus(name), _decoded(value)) for name, _, value in pairs]
+            return
+        is_xml = body.lstrip().startswith("<")
+        for pattern in (_XML_MEMBER, _XML_ATTRIBUTE) if is_xml else (_JSON_MEMBER, _INNER_MEMBER):
+            body = pattern.sub(lambda found: self._without_secret(found, is_xml), body)
+        body = credentials.TOKEN.sub(lambda found: self._secret_in_body("token", found[0]), body)
+        draft.body = VARIABLE.sub(lambda found: self._variable_in_body(found[0], found[1]), body)
+
+    def _form_field(self, name: str, value: str) -> Parameter:
+        if credentials.is_secret_value(name, value):
+            return self._option(name, "body", value, identifier(name))
+        field = Parameter(name=name, place="body", kind="input" if value else "constant", value=value)
+        if value:
+            field.alias = unused(_name_for(field.variable, keep_case=True), self._taken)
+        if "\0" in value:
+            field.value, field.example, field.required = "", self._variables.expanded(value, field.alias), True
+        return field
+
+    def _without_secret(self, member: re.Match[str], is_xml: bool) -> str:
+        name, value = member["name"], member["value"]
+        if _PLACEHOLDER.fullmatch(value) or not credentials.is_secret_value(name, value):
+            return member[0]
+        secret = unescape(value, {"&quot;": '"', "&apos;": "'"}) if is_xml else _from_json(value)
+        start, end = (at - member.start() for at in member.span("value"))
+        return member[0][:start] + self._secret_in_body(name, secret) + member[0][end:]
+
+    def _secret_in_body(self, name: str, text: str) -> str:
+        option = self._option("", "body", self._variables.marked(text), identifier(name))
+        option.name = option.alias
+        self._parameters.append(option)
+        return f"{{{option.name}}}"
+
+    def _variable_in_body(self, text: str, variable: str) -> str:
+        name = _name_for(variable)
+        value = self._variables.expanded(text, name)
+        if is_credential(name) or credentials.TOKEN.search(value):
+            return self._secret_in_body(name, text)
+        if name not in self._taken:
+            self._taken.add(name)
+            kind = "integer" if re.fullmatch(r"0|[1-9][0-9]{0,17}", value) else "string"
+            kind = "boolean" if value in ("true", "false") else kind
+            self._parameters.append(Parameter(name=name, place="body", type=kind, example=value, required=True))
+        return f"{{{name}}}"
+
+
+def _name_for(variable: str, keep_case: bool = False) -> str:
+    """An input must not be named like a connection option, such as User."""
+    name = identifier(variable if keep_case else variable.lower())
+    return f"{name}_value" if name.lower() in ("user", "uri", "refdate") else name
+
+
+def _is_local(url: str) -> bool:
+    return (
+        re.match(r"(?:[^/@]*@)?(?:localhost|[\d.]+|\[[\da-f:]+\]|[\w-]+|[\w.-]+:(?!443)\d+)(?:[:/?]|$)", url)
+        is not None
+    )
+
+
+def _decoded(value: str) -> str:
+    # A %00 would pass for the mark of a variable.
+    return unquote_plus(value.replace("%00", ""))
+
+
+def _from_json(inside: str) -> str:
+    try:
+        return str(json.loads('"' + inside.replace("\\u0000", "") + '"', strict=False))
+    except ValueError:
+        return inside

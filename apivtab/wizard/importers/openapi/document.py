@@ -1,0 +1,156 @@
+"""Loads an OpenAPI document, and follows its `$ref`s as far as its own folder."""
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from apivtab.errors import ProgrammingError
+from apivtab.http import Cancel, Client, Request
+from apivtab.profile.options import Options, Source, read_options
+from apivtab.values.urls import origin_of
+from apivtab.wizard.addresses import is_credential
+from apivtab.wizard.importers.openapi.nodes import Node, Spelled, Unusable, mapping, text
+
+MAX_DOCUMENT_BYTES = 128 << 20
+_MOST_HOPS = 32
+_ACCEPT = "application/vnd.oai.openapi+json, application/json, application/yaml;q=0.9, */*;q=0.8"
+
+
+class Document:
+    """`url` is where it was fetched from, and `file` where it was read; it has one of the two."""
+
+    def __init__(self, data: bytes, name: str, *, url: str = "", file: Path | None = None) -> None:
+        self.root = mapping(_parse(data, name))
+        self.url = url
+        self._file = file
+        self._files: dict[str, Any] = {"": self.root}
+        self.is_swagger = text(self.root.get("swagger")).startswith("2")
+        if not (self.is_swagger or text(self.root.get("openapi")).startswith("3")):
+            raise ProgrammingError(
+                f"{name} is not an OpenAPI 3 or Swagger 2 document: it has no `openapi: 3...` or `swagger: 2.0`. "
+                "For an API's own reply, use `apivtab new`."
+            )
+
+    def resolve(self, value: object) -> Node:
+        """The node that a `$ref` leads to, with what stands beside the `$ref`; any other node as it is."""
+        node = mapping(value)
+        for _ in range(_MOST_HOPS):
+            if not isinstance(reference := node.get("$ref"), str):
+                return node
+            beside = {key: member for key, member in node.items() if key != "$ref"}
+            node = self.target(reference) | beside if beside else self.target(reference)
+        raise Unusable("a $ref leads only to itself")
+
+    def target(self, reference: str) -> Node:
+        file, _, pointer = reference.partition("#")
+        node = self._contents(unquote(file))
+        for step in unquote(pointer).split("/")[1:]:
+            members = {str(n): member for n, member in enumerate(node)} if isinstance(node, list) else mapping(node)
+            node = members.get(step.replace("~1", "/").replace("~0", "~"))
+        if node is None or pointer[:1] not in ("", "/"):
+            raise Unusable(f"the $ref {reference} leads nowhere")
+        return mapping(node)
+
+    def _contents(self, name: str) -> Any:
+        if name not in self._files:
+            try:
+                self._files[name] = self._load(name)
+            except Unusable as refusal:
+                self._files[name] = str(refusal)
+        if isinstance(contents := self._files[name], str):
+            raise Unusable(contents)
+        return contents
+
+    def _load(self, name: str) -> Any:
+        if self._file is None or _is_remote(name):
+            raise Unusable(f"it needs {name.partition('?')[0]}, and a remote $ref is never fetched")
+        try:
+            path = (self._file.parent / name).resolve()
+            if not path.is_relative_to(self._file.parent):
+                raise Unusable(f"it needs {name}, which is outside the document's folder")
+            contents = self.root if path == self._file else _parse(_read(path, name), name)
+        except (ProgrammingError, ValueError, RuntimeError) as error:
+            raise Unusable(str(error).rstrip(".")) from None
+        if contents is not self.root:
+            _rebase(contents, name)
+        return contents if isinstance(contents, dict | list) else {}
+
+
+def load_document(source: str, options: Mapping[str, str]) -> Document:
+    """`options` are the caller's, for a document that is behind a login or a proxy."""
+    if re.match(r"https?://", source.strip(), re.IGNORECASE):
+        return _fetch(source.strip(), options)
+    path = Path(os.path.expanduser(source)).resolve()
+    return Document(_read(path, source), source, file=path)
+
+
+def _fetch(url: str, given: Mapping[str, str]) -> Document:
+    values = read_options(given, expand=True) | {"maxresponsesize": str(MAX_DOCUMENT_BYTES)}
+    if login := re.match(r"\w+://(([^/?#:]*):?([^/?#]*)@)", url):
+        values |= {"authscheme": "Basic", "user": unquote(login[2]), "password": unquote(login[3])}
+        url = url.replace(login[1], "", 1)
+    # The options are for the API, and their secrets may be meant to come later.
+    options = Options("openapi", "", {Source.CALLER: {"authoptional": "true", **values}})
+    for name, value in re.findall(r"[?&]([^=&]+)=([^&]+)", url):
+        options.secrets.add(unquote(value) if is_credential(name, value) else "")
+    if (origin := origin_of(url)) is None:
+        raise ProgrammingError("the document's address names no host. Check it.")
+    url = quote(url.partition("#")[0], "%/:?&=@[]+,;$!*'()")
+    request = Request("GET", url, (("Accept", _ACCEPT),), origins=frozenset({origin}))
+    client = Client(options)
+    try:
+        reply = client.send(request, Cancel())
+        if not reply.ok:
+            raise client.failure(request, reply)
+    finally:
+        client.close()
+    return Document(reply.body, url.partition("?")[0], url=reply.url.partition("?")[0])
+
+
+def _read(path: Path, name: str) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_DOCUMENT_BYTES + 1)
+    except OSError as error:
+        raise ProgrammingError(f"cannot read {name}: {error.strerror}.") from None
+    if len(data) > MAX_DOCUMENT_BYTES:
+        raise ProgrammingError(f"{name} is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MB.")
+    return data
+
+
+def _parse(data: bytes, name: str) -> Any:
+    try:
+        return json.loads(data, parse_float=Spelled)
+    except RecursionError:
+        raise ProgrammingError(f"{name} nests too deep to be read.") from None
+    except ValueError:
+        if data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+            raise ProgrammingError(
+                f"{name} is a web page or XML. Give the document that it shows, often openapi.json or swagger.yaml."
+            ) from None
+    from apivtab.wizard.importers.openapi.yaml_text import read_yaml
+
+    return read_yaml(data, name)
+
+
+def _is_remote(name: str) -> bool:
+    return re.match(r"[A-Za-z][\w+.-]*:|//", name) is not None
+
+
+def _rebase(contents: Any, name: str) -> None:
+    """Makes another file's references start at the document, so that a node means the same wherever it is met."""
+    pending, seen = [contents], set()
+    while pending:
+        if not isinstance(node := pending.pop(), dict | list) or id(node) in seen:
+            continue
+        seen.add(id(node))
+        pending += node.values() if isinstance(node, dict) else node
+        if isinstance(node, dict) and isinstance(reference := node.get("$ref"), str) and not _is_remote(reference):
+            file, _, pointer = reference.partition("#")
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(name), unquote(file))) if file else name
+            node["$ref"] = f"{quote(path)}#{pointer}"
