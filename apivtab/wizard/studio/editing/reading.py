@@ -1,0 +1,145 @@
+"""Reads an RSD file into a draft, as far as a draft can say it."""
+
+import re
+from typing import NamedTuple, cast, get_args
+from urllib.parse import unquote_plus
+
+from apivtab.profile.options import truth
+from apivtab.script.syntax import FETCHING_OPS
+from apivtab.wizard.draft import Column, Draft, Format, Parameter, Place, identifier
+from apivtab.wizard.rendering import render
+from apivtab.wizard.studio.editing.parts import PAGING_SETTINGS, ROW_PATH, Parts
+from apivtab.wizard.studio.editing.spans import Tag
+
+# A draft's brackets are plain text, so those of the script's expressions stand in it as these.
+HIDE_EXPRESSIONS = str.maketrans("[]", "⟦⟧")
+SHOW_EXPRESSIONS = str.maketrans("⟦⟧", "[]")
+
+_NAMED = re.compile(
+    r"(?P<prefix>[^][{}⟦⟧]*)(?:\{refdate:(?P<date>[^{}|]+)\}|\{(?P<name>\w+)\}|\[_(?P<item>input|connection)\.(?P<read>\w+)\])",
+    re.IGNORECASE,
+)
+_PAGING_NAMES = ("page", "offset", "limit", "cursor", "refdate")
+
+
+class Reading(NamedTuple):
+    draft: Draft
+    kept_lines: list[int]  # Where the statements start that the draft does not show.
+
+
+def read_draft(name: str, text: str) -> Reading:
+    parts = Parts(text, f"{name}.rsd")
+    settings = {setting: _as_typed(tag.value.strip()) for setting, tag in parts.settings.items()}
+    address, query = _split_query(settings.get("uri", ""), parts)
+    body = settings.get("data", "")
+    parameters = [*query, *(_header(header, value, parts) for header, value in parts.headers.values())]
+    used = {each.variable.lower() for each in parameters if each.kind == "input"}
+    for key, declared in parts.inputs.items():
+        if key not in used:
+            written = declared.get("name").strip()
+            in_body = f"{{{key}}}" in body.lower() and f"{{{key}}}" not in address.lower()
+            parameters.append(_input(written, "body" if in_body else "path", declared))
+    taken = {*parts.inputs, *_PAGING_NAMES, *(tag.get("name").lower() for tag in parts.columns)}
+    for option in dict.fromkeys(re.findall(r"\{([^\W\d]\w*)\}", address)):
+        if option.lower() not in taken:
+            parameters.insert(0, Parameter(name=option, place="path", kind="option"))
+    stated = FETCHING_OPS[parts.call.get("op").strip().lower()] if parts.call else None
+    written_format = settings.get("format", "").lower()
+    draft = Draft(
+        name=name,
+        description=parts.info.get("desc", "description") if parts.info else "",
+        method=settings.get("method", "GET").upper(),
+        address=address,
+        parameters=parameters,
+        body=body,
+        content_type=settings.get("contenttype", ""),
+        format=cast(Format, written_format if written_format in get_args(Format) else stated or "json"),
+        row_path=settings.get(ROW_PATH, ""),
+        columns=list(map(_column, parts.columns)),
+        paging={setting: value for setting, value in settings.items() if setting in PAGING_SETTINGS},
+    )
+    return Reading(draft, sorted({tag.element.place.line for tag in parts.others}))
+
+
+def _as_typed(value: str) -> str:
+    """What a user would type into the form to get this value in the file."""
+    if "[" not in value and "]" not in value:
+        return value
+    typed = re.sub(r"\\([][])", r"\1", value)
+    written = Parts(render(Draft(name="t", address=typed)), "").settings["uri"].value
+    return typed if written == value else value.translate(HIDE_EXPRESSIONS)
+
+
+def _split_query(uri: str, parts: Parts) -> tuple[str, list[Parameter]]:
+    """A pair that is no plain parameter stays in the address, with all before it, so that their order is kept."""
+    address, _, query = uri.partition("?")
+    pairs, parameters = query.split("&"), list[Parameter]()
+    while pairs and (parameter := _query_parameter(pairs[-1], parts)):
+        parameters.insert(0, parameter)
+        pairs.pop()
+    return (f"{address}?{'&'.join(pairs)}" if pairs and query else address), parameters
+
+
+def _query_parameter(pair: str, parts: Parts) -> Parameter | None:
+    name, equals, value = pair.partition("=")
+    if not name or not equals or re.search(r"[{}⟦⟧]|\[_", name):
+        return None
+    if named := _named(unquote_plus(name), "query", value, parts):
+        named.prefix = unquote_plus(named.prefix)
+        return named
+    if re.search(r"[{}⟦⟧]|\[_", value):
+        return None
+    return Parameter(name=unquote_plus(name), kind="constant", value=unquote_plus(value))
+
+
+def _header(name: Tag, value: Tag, parts: Parts) -> Parameter:
+    header, text = _as_typed(name.value.strip()), _as_typed(value.value)
+    return _named(header, "header", text, parts) or Parameter(name=header, place="header", kind="constant", value=text)
+
+
+def _named(name: str, place: Place, value: str, parts: Parts) -> Parameter | None:
+    """The parameter whose value is an input, an option or the reference date."""
+    found = _NAMED.fullmatch(value)
+    if found is None:
+        return None
+    if found["date"]:
+        return Parameter(name=name, place=place, kind="refdate", value=found["date"], prefix=found["prefix"])
+    variable, item = found["name"] or found["read"], (found["item"] or "").lower()
+    if item != "connection" and (declared := parts.inputs.get(variable.lower())):
+        parameter = _input(name, place, declared)
+        parameter.prefix = found["prefix"]
+        return parameter
+    filters = " ".join(f"{{{tag.get('name')}}} {tag.get('filter')}" for tag in parts.columns).lower()
+    is_engines = not item and (variable.lower() in _PAGING_NAMES or f"{{{variable.lower()}}}" in filters)
+    if item == "input" or is_engines or variable != identifier(variable):
+        return None
+    return Parameter(name=name, place=place, kind="option", alias=variable, prefix=found["prefix"])
+
+
+def _input(name: str, place: Place, declared: Tag) -> Parameter:
+    return Parameter(
+        name=name,
+        place=place,
+        alias=declared.get("name").strip(),
+        value=declared.get("default", "def"),
+        type=declared.get("type") or "string",
+        required=bool(truth(declared.get("required", "req"))),
+        description=declared.get("desc", "description"),
+    )
+
+
+def _column(tag: Tag) -> Column:
+    return Column(
+        name=tag.get("name"),
+        path=tag.get("xpath", "jsonpath"),
+        type=tag.get("type") or "string",
+        format=tag.get("format"),
+        key=bool(truth(tag.get("key"))),
+        filter=tag.get("filter"),
+        filter_format=tag.get("filterformat"),
+        default=tag.get("default", "def"),
+        sort_ascending=tag.get("sortasc"),
+        sort_descending=tag.get("sortdesc"),
+        aggregate=tag.get("valueformat").strip().lower() == "aggregate",
+        description=tag.get("desc", "description"),
+    )

@@ -1,0 +1,87 @@
+"""One profile's files. What is written or deleted lies directly inside its folder."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from apivtab.errors import ProfileError, ProgrammingError
+from apivtab.profile.files import ProfileFiles, find_profile
+from apivtab.profile.manifest import MANIFEST
+from apivtab.wizard import write_file
+
+MAX_UPLOAD_BYTES = 32 << 20
+SCRIPTS = (".rsd", ".rsb")
+SAMPLES = (".json", ".xml", ".csv", ".ndjson", ".jsonl")
+
+# What is a plain file name on every system.
+_NAME = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|\Z))\w[\w ().+,@-]{0,119}(?<![ .])", re.IGNORECASE)
+
+
+class Conflict(ProgrammingError):
+    """The write would replace something that the user has not seen."""
+
+
+def checked_name(name: str, what: str) -> str:
+    if not _NAME.fullmatch(name := name.strip()):
+        raise ProgrammingError(f"{name!r} cannot name a {what}. Use letters, digits and _, as in order_lines.")
+    return name
+
+
+def version_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+class Folder:
+    """`source` is what `-p` would take. An archive and a bundled profile can only be read."""
+
+    def __init__(self, source: Path, *, read_only: bool = False) -> None:
+        self.source = source
+        self.read_only = read_only
+        self.is_single_file = source.is_file()
+        self.name = source.stem if self.is_single_file else source.name
+        self.path = source.parent if self.is_single_file else source
+
+    def files(self) -> ProfileFiles:
+        """Unlike `find_profile`, this accepts a folder that has no table yet."""
+        if self.is_single_file:
+            return find_profile(self.source)
+        return ProfileFiles(self.name, self.path, [name for name in self.names() if name.lower().endswith(".rsd")])
+
+    def names(self) -> list[str]:
+        """Its tables, procedures and samples."""
+        if self.is_single_file:
+            return self.files().tables
+        names = os.listdir(self.path) if self.path.is_dir() else []
+        own = (name for name in names if name.lower().endswith(SCRIPTS + SAMPLES) and not name.startswith("."))
+        return sorted((name for name in own if (self.path / name).is_file()), key=str.lower)
+
+    def existing(self, name: str) -> str | None:
+        """The file of that name, in any letter case."""
+        alike = [other for other in self.names() if other.lower() == name.lower()]
+        return name if name in alike else next(iter(alike), None)
+
+    def read(self, name: str) -> bytes:
+        data = self.files().read_bytes(name, MAX_UPLOAD_BYTES) if name in self.names() else None
+        if data is None:
+            raise ProfileError(f"the profile {self.name} has no file {name}.")
+        return data
+
+    def write(self, name: str, data: bytes) -> None:
+        write_file(self._writable(name), data)
+
+    def delete(self, name: str) -> None:
+        self._writable(name, link_too=True).unlink(missing_ok=True)
+
+    def _writable(self, name: str, *, link_too: bool = False) -> Path:
+        if self.read_only:
+            raise ProgrammingError(f"{self.name} can only be read. Copy its files into a folder, and open that.")
+        if self.is_single_file and name != self.source.name:
+            raise ProgrammingError(f"only {self.source.name} is open. To add files, start the studio on its folder.")
+        is_known = name == MANIFEST or name in self.names()
+        if not is_known and (checked_name(name, "file") != name or not name.lower().endswith(SCRIPTS + SAMPLES)):
+            raise ProgrammingError(f"{name} is no file of a profile. These end in {', '.join(SCRIPTS + SAMPLES)}.")
+        path = self.path / name
+        if path.is_symlink() and not link_too:
+            raise ProgrammingError(f"{name} is a link to another file. Edit that one, or put a copy in its place.")
+        return path

@@ -1,0 +1,170 @@
+"""What the page's form holds, and how it becomes an RSD text with no secret in it."""
+
+import html
+import re
+from typing import NamedTuple
+from urllib.parse import unquote_plus
+
+import msgspec
+from msgspec import Struct
+
+from apivtab.errors import ProgrammingError
+from apivtab.values.secrets import Secrets
+from apivtab.wizard import Draft, Parameter, draft_from_address, identifier, is_credential, render
+from apivtab.wizard.studio.editing import merge, read_draft
+from apivtab.wizard.studio.session import Session
+
+_SCHEME = re.compile(r"(?:basic|bearer|token) +", re.IGNORECASE)
+# A field and its literal value, in JSON, in XML and in a form.
+_BODY_FIELDS = (
+    re.compile(r'"(?P<name>[\w.-]+)"\s*:\s*"(?P<value>(?:[^"\\]|\\.)+)"'),
+    re.compile(r"<(?:\w+:)?(?P<name>[\w.-]+)(?:\s[^<>]*)?>(?P<value>[^<]*[^<\s][^<]*)</"),
+    re.compile(r"(?:\A|&)(?P<name>[\w.-]+)=(?P<value>[^&\s]+)(?=&|\s*\Z)"),
+)
+
+
+class Base(Struct):
+    """The text that a form was read from."""
+
+    name: str
+    text: str
+
+
+class Form(Struct, kw_only=True):
+    """`options` are those typed into the form and not saved yet. For the origins, see `editing.merge`."""
+
+    draft: Draft
+    base: Base | None = None
+    column_origins: list[int | None] = []
+    parameter_origins: list[int | None] = []
+    options: dict[str, str] = {}
+    kept_lines: list[int] = []
+
+    @property
+    def text(self) -> str:
+        if self.base is None:
+            return render(self.draft)
+        return merge(self.base.name, self.base.text, self.draft, self.column_origins, self.parameter_origins)
+
+    @property
+    def examples(self) -> dict[str, str]:
+        return {each.variable: each.example for each in self.draft.inputs if each.example}
+
+    @property
+    def secret_names(self) -> list[str]:
+        options = (each for each in self.draft.parameters if each.kind == "option")
+        return [each.variable for each in options if each.secret or each.place == "header"]
+
+
+def form_of(name: str, text: str) -> Form:
+    draft, kept_lines = read_draft(name, text)
+    return Form(
+        draft=draft,
+        base=Base(name, text),
+        column_origins=list(range(len(draft.columns))),
+        parameter_origins=list(range(len(draft.parameters))),
+        kept_lines=kept_lines,
+    )
+
+
+def tidy(form: Form, session: Session) -> Form:
+    """Turns a pasted address into parameters, and moves the credentials that were typed into the session's memory.
+
+    What the file already held is left as it is: taking it out would lose it.
+    """
+    was = read_draft(form.base.name, form.base.text).draft if form.base else Draft(name="", address="")
+    draft = form.draft
+    origins = [*form.parameter_origins, *[None] * len(draft.parameters)]
+    rows = [_Row(each, origin) for each, origin in zip(draft.parameters, origins, strict=False) if each.name.strip()]
+    if draft.address != was.address and re.match(r"\s*(?:https?://[^/?#]|[{\[])", draft.address, re.IGNORECASE):
+        rows = _take_address(form, rows, was.address)
+    draft.parameters, form.parameter_origins = [row.parameter for row in rows], [row.origin for row in rows]
+    written = {(each.name, each.value) for each in was.parameters}
+    for parameter in draft.parameters:
+        parameter.name = parameter.name.strip()
+        if (parameter.name, parameter.value) not in written:
+            _lift_parameter(parameter, form.options)
+    lifted = _lift_from_body(form, was.body)
+    form.options = session.hold_secrets(form.options, [*form.secret_names, *lifted])
+    return form
+
+
+def check_names(draft: Draft) -> None:
+    names = [column.name.strip().lower() for column in draft.columns]
+    if not names:
+        raise ProgrammingError("a table needs at least one column. Send the request, and tick its fields.")
+    if "" in names:
+        raise ProgrammingError(f"column number {names.index('') + 1} has no name. Give it one.")
+
+
+def refuse_secrets(text: str, old_text: str, session: Session) -> None:
+    """A short secret may be an ordinary word, so it counts only as a whole value that the file sends."""
+    options = session.options()
+    for name in filter(options.is_secret, options):
+        value, alone = options.get(name) or "", Secrets()
+        alone.add(value)
+        as_value = re.compile(rf"""(?:[?&;][\w.-]+=|(?:value|default)=["'](?:\w+ )?|: *"){re.escape(value)}["'&<]""")
+        is_distinct = len(value) >= 12
+        found = alone.found_in if is_distinct else as_value.search
+        if name != "user" and found(text) and not found(old_text):
+            raise ProgrammingError(
+                f"the file would hold the value of {name}, which is a secret. Write {{{name}}} in its place."
+            )
+
+
+class _Row(NamedTuple):
+    parameter: Parameter
+    origin: int | None
+
+
+def _take_address(form: Form, rows: list[_Row], written: str) -> list[_Row]:
+    address, _, query = form.draft.address.strip().partition("?")
+    pairs = query.split("&") if query else []
+    staying = [pair for pair in pairs if pair in written.partition("?")[2].split("&") or re.search(r"⟦|\[_", pair)]
+    # In `{BaseURL}/pets`, the option stands for the scheme too.
+    scheme = "http://" if address[0] in "{[" else ""
+    pasted, options = draft_from_address(f"{scheme}{address}?{'&'.join(p for p in pairs if p not in staying)}", "")
+    address = pasted.address.removeprefix(scheme)
+    form.draft.address = address + ("&" if "?" in address else "?") + "&".join(staying) if staying else address
+    form.options |= options
+    known = {row.parameter.name for row in rows if row.parameter.place == "path"}
+    in_query = {each.name for each in pasted.parameters if each.place == "query"}
+    rows = [row for row in rows if row.parameter.place != "query" or row.parameter.name not in in_query]
+    new = [each for each in pasted.parameters if each.place != "path" or each.name not in known]
+    return rows + [_Row(each, None) for each in new if each.place != "path" or f"{{{each.name}}}" not in written]
+
+
+def _lift_parameter(parameter: Parameter, options: dict[str, str]) -> None:
+    is_literal = parameter.value and not re.search(r"\{\w+\}|⟦|\[_", parameter.value)
+    if parameter.kind in ("constant", "input") and is_literal and is_credential(parameter.name, parameter.value):
+        scheme = _SCHEME.match(parameter.value)
+        parameter.prefix += scheme[0] if scheme else ""
+        options[parameter.variable] = parameter.value[scheme.end() if scheme else 0 :]
+        parameter.kind, parameter.value, parameter.secret = "option", "", True
+
+
+def _lift_from_body(form: Form, written: str) -> list[str]:
+    lifted = []
+
+    def lift(found: re.Match[str]) -> str:
+        name, value = identifier(found["name"]), found["value"]
+        if found[0] in written or re.search(r"\{[\w.]+\}|⟦|\[_", value) or not is_credential(found["name"], value):
+            return found[0]
+        form.options[name] = _decoded(value, found[0][0])
+        lifted.append(name)
+        start, end = (at - found.start() for at in found.span("value"))
+        return f"{found[0][:start]}{{{name}}}{found[0][end:]}"
+
+    for pattern in _BODY_FIELDS:
+        form.draft.body = pattern.sub(lift, form.draft.body)
+    known = {each.variable.lower() for each in form.draft.parameters}
+    for name in (name for name in lifted if name.lower() not in known):
+        form.draft.parameters.append(Parameter(name=name, place="body", kind="option", secret=True))
+        form.parameter_origins.append(None)
+    return lifted
+
+
+def _decoded(value: str, opening: str) -> str:
+    if opening == '"':
+        return msgspec.json.decode(f'"{value}"', type=str)
+    return html.unescape(value) if opening == "<" else unquote_plus(value)

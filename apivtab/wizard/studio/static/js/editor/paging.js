@@ -1,0 +1,105 @@
+// How the API pages. The form edits the file's own settings, and tells the strategy from which of them are there.
+
+import { focusOn, h } from "../ui/dom.js";
+import { button, card, choice, field, notice, textBox } from "../ui/parts.js";
+
+const LINK_HEADER = "header:Link#next";
+/** The settings that name a field of the reply. */
+export const PAGING_FIELDS = {
+  pageurlpath: "Next link",
+  pagetokenpath: "Cursor",
+  pagetotalpath: "Total",
+  hasmorepath: "Has more",
+  pagelastpath: "Last page",
+};
+const LABELS = {
+  ...Object.fromEntries(Object.entries(PAGING_FIELDS).map(([name, label]) => [name, `${label} field`])),
+  pageurlbase: "Base address",
+  pagetokenparam: "Cursor parameter",
+  pageoffsetparam: "Offset parameter",
+  pagenumberparam: "Page parameter",
+  pagesizeparam: "Size parameter",
+  pagesize: "Page size",
+};
+const SHARED = ["pagesizeparam", "pagesize", "pagetotalpath", "hasmorepath"];
+// Each strategy's title, and its own settings with their first values.
+const STRATEGIES = {
+  none: ["None, or a Link header if one comes", {}],
+  link: ["Next link", { pageurlpath: "", pageurlbase: "" }],
+  header: ["Link header", { pageurlpath: LINK_HEADER }],
+  cursor: ["Cursor", { pagetokenpath: "", pagetokenparam: "" }],
+  offset: ["Offset", { pageoffsetparam: "offset" }],
+  page: ["Page number", { pagenumberparam: "page", pagelastpath: "" }],
+};
+
+function strategyOf(paging) {
+  if (paging.pageurlpath === LINK_HEADER) return "header";
+  return Object.keys(STRATEGIES).find((name) => Object.keys(STRATEGIES[name][1]).some((setting) => setting in paging)) ?? "none";
+}
+
+export function pagingTitle({ paging, ...request }) {
+  const isTemplate = /\{(page|offset|cursor)\}/.test(JSON.stringify([request.address, request.body, request.parameters]));
+  const strategy = strategyOf(paging);
+  return strategy === "none" && isTemplate ? "As the request's placeholders say" : STRATEGIES[strategy][0];
+}
+
+function setStrategy(paging, strategy) {
+  const own = Object.values(STRATEGIES).flatMap(([, settings]) => Object.keys(settings));
+  for (const name of strategy === "none" ? [...own, ...SHARED] : own) delete paging[name];
+  Object.assign(paging, STRATEGIES[strategy][1]);
+}
+
+export function togglePagingField(editor, name, path) {
+  const { paging } = editor.draft;
+  const owner = Object.keys(STRATEGIES).find((strategy) => name in STRATEGIES[strategy][1]);
+  if (owner && owner !== strategyOf(paging)) setStrategy(paging, owner);
+  paging[name] = path;
+  editor.verdict = null;
+  editor.draw();
+  if (name === "pagetokenpath" && path && !paging.pagetokenparam) focusOn(LABELS.pagetokenparam);
+}
+
+export function verdictNotice({ verdict, draft }) {
+  const notes = draft.notes.filter((note) => note !== verdict?.summary).map((note) => notice("warning", note));
+  return [verdict && notice(verdict.paging === "doubtful" ? "warning" : "good", verdict.summary), notes];
+}
+
+export function pagingCard(editor) {
+  const { draft } = editor;
+  const strategy = strategyOf(draft.paging);
+  const changed = (change) => (value) => {
+    change(value);
+    editor.verdict = null;
+    editor.draw();
+  };
+  const usual = strategy === "none" ? [] : [...Object.keys(STRATEGIES[strategy][1]), ...SHARED];
+  const names = new Set([...usual, ...Object.keys(draft.paging)]);
+  if (strategy === "header") names.delete("pageurlpath");
+  const box = (name) => {
+    const label = LABELS[name] ?? name;
+    const oninput = ({ target }) => {
+      draft.paging[name] = target.value;
+      if (editor.verdict) changed(() => {})();
+    };
+    return field(label, textBox(draft.paging, name, label, { class: "mono", oninput }));
+  };
+  const titles = Object.fromEntries(Object.entries(STRATEGIES).map(([name, [title]]) => [name, title]));
+  const chooser = choice(strategy, titles, "Paging", changed((name) => setStrategy(draft.paging, name)));
+  const adopt = changed((guess) => {
+    setStrategy(draft.paging, "none");
+    Object.assign(draft.paging, guess.paging);
+  });
+  const guesses = editor.verdict?.paging === "proven" ? [] : (editor.fields?.guesses ?? []);
+  const offers = guesses.map((guess) => button(guess.summary, () => adopt(guess), { kind: "small" }));
+  const prove = () => editor.attempt("Fetching page two", () => editor.prove());
+  return card(
+    "Paging",
+    button("Try page two", prove, { symbol: "play", kind: "small" }),
+    h(
+      "div.pad.stack",
+      verdictNotice(editor),
+      h("div.fields.narrow", field("Strategy", chooser), [...names].map(box)),
+      offers.length > 0 && h("div.chips", h("span.hint", "The wizard's guesses:"), offers),
+    ),
+  );
+}

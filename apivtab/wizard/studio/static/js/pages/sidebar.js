@@ -1,0 +1,50 @@
+import { call } from "../api.js";
+import { addressOf, go, store } from "../store.js";
+import { ask } from "../ui/dialogs.js";
+import { h } from "../ui/dom.js";
+import { icon } from "../ui/icons.js";
+import { button } from "../ui/parts.js";
+
+export function newProfile() {
+  return ask({
+    title: "New profile",
+    text: `A profile holds the tables of one API. It becomes a folder in ${store.home}.`,
+    input: { label: "Profile name" },
+    verb: "Create",
+    act: async (name) => go((await call("POST", [], { name })).name),
+  });
+}
+
+export function sidebar() {
+  const entries = store.profiles.map(({ name, tables }) => {
+    const isOpen = name === store.profile?.name;
+    return h("li", entry("folder", name, [name], h("span.tally", `${tables.length}`)), isOpen && contents(store.profile));
+  });
+  return [
+    h("div.brand", h("span.logo", icon("table")), h("b", "apivtab"), h("span", "studio")),
+    h("h2", "Profiles"),
+    h("ul.profiles", { "data-scroll": "profiles" }, entries),
+    store.home && button("New profile", newProfile, { symbol: "plus", kind: "on-dark" }),
+  ];
+}
+
+function contents({ name, tables, read_only }) {
+  const entries = [
+    ...tables.map((table) => {
+      const fault = table.fault && h("span.dot.error", { role: "img", "aria-label": "has a fault", title: table.fault });
+      return entry("table", table.name, [name, "file", table.file], fault);
+    }),
+    !read_only && entry("plus", "New table", [name, "new"]),
+    entry("sliders", "Options", [name, "options"]),
+    entry("sql", "SQL", [name, "sql"]),
+  ];
+  return h("ul", entries.map((each) => each && h("li", each)));
+}
+
+function entry(symbol, label, parts, mark) {
+  const href = addressOf(...parts);
+  const isCurrent = location.hash === href || (parts.length > 1 && location.hash.startsWith(`${href}/`));
+  const unsaved = store.editors.get(href)?.dirty && h("span.dot", { role: "img", "aria-label": "not saved" });
+  const properties = { href, "aria-current": isCurrent ? "page" : null, "data-key": href };
+  return h("a", properties, icon(symbol), h("span.name", label), unsaved || mark);
+}

@@ -1,0 +1,134 @@
+"""Sends a form's request, and asks the wizard what the reply holds."""
+
+import contextlib
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from apivtab.errors import ApiError, Error
+from apivtab.wizard import (
+    Column,
+    Discovery,
+    Guess,
+    LogEntry,
+    Node,
+    Sample,
+    Trial,
+    discover,
+    guess_paging,
+    infer_columns,
+    outline,
+    prove_paging,
+)
+from apivtab.wizard.studio.forms import Form, check_names
+from apivtab.wizard.studio.results import Grid, grid
+from apivtab.wizard.studio.session import Session
+
+_LONGEST_REPLY_SHOWN = 200_000
+# A table's name does not matter to a trial, and the form may have none yet.
+_UNNAMED = "new_table"
+
+
+class Verdict(Struct):
+    """On a draft's paging: `proven`, `single` or `doubtful`, and the same in words."""
+
+    paging: str
+    summary: str
+
+
+class Fields(Struct, kw_only=True):
+    tree: Node | None = None
+    columns: list[Column] = []  # What the wizard would make of the rows.
+    guesses: list[Guess] = []
+    error: str = ""
+
+
+class Tried(Struct, kw_only=True):
+    grid: Grid
+    more: bool
+    log: list[LogEntry]
+
+
+def send(session: Session, form: Form) -> tuple[Sample, Verdict | None]:
+    """A form with no columns yet gets the wizard's guesses."""
+    text = form.text
+    with session.trial(text, form.options) as trial:
+        sample = _sample(trial, form, text)
+        if sample.error or form.draft.columns or form.base:
+            return sample, None
+        try:
+            return sample, _adopted(form, discover(trial, replace(form.draft, name=_name(form))))
+        except Error as error:
+            return sample, Verdict("doubtful", trial.redact(str(error)))
+
+
+def prove(session: Session, form: Form) -> Verdict:
+    """Fetches page two by the form's paging or, if it has none, by each of the wizard's guesses."""
+    check_names(form.draft)
+    text = form.text
+    with session.trial(text, form.options) as trial:
+        if form.kept_lines:
+            # The draft is not the whole of this file, so only the file itself can be tried.
+            preview = trial.preview_text(_name(form), text, form.examples, pages=2)
+            pages = "two pages" if preview.more else "all its pages"
+            return Verdict("proven", f"The file read {len(preview.rows):,} rows from {pages}.")
+        sample = _sample(trial, form, text)
+        if sample.error:
+            raise ApiError(sample.error)
+        return _adopted(form, prove_paging(trial, replace(form.draft, name=_name(form), notes=[]), sample))
+
+
+def fields(form: Form, sample: Sample) -> Fields:
+    found = Fields()
+    try:
+        found.tree = outline(form.draft, sample)
+        found.columns = infer_columns(form.draft, sample)
+        found.guesses = guess_paging(replace(form.draft, columns=found.columns), sample)
+    except Error as error:
+        found.error = str(error)
+    return found
+
+
+def first_page(session: Session, name: str, text: str, inputs: dict[str, str], options: dict[str, str]) -> Tried:
+    with session.trial(text, options) as trial:
+        preview = trial.preview_text(name or _UNNAMED, text, {key: value for key, value in inputs.items() if value})
+        return Tried(grid=grid(preview.columns, preview.rows, trial.redact), more=preview.more, log=preview.log)
+
+
+def readable(sample: Sample) -> Sample:
+    """The reply as the page shows it: JSON indented, and a long one cut off."""
+    text = sample.text
+    if len(text) <= 10 * _LONGEST_REPLY_SHOWN and text.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            text = msgspec.json.format(text)
+    if len(text) > _LONGEST_REPLY_SHOWN:
+        text = f"{text[:_LONGEST_REPLY_SHOWN]}\n… The rest is not shown, but the guesses come from all of it."
+    return replace(sample, text=text)
+
+
+def _name(form: Form) -> str:
+    return form.draft.name.strip() or _UNNAMED
+
+
+def _sample(trial: Trial, form: Form, text: str) -> Sample:
+    if not form.kept_lines:
+        return trial.send(replace(form.draft, name=_name(form)))
+    # Statements written by hand may shape the request, so the file itself is run.
+    run = trial.runner.run(trial.table_of(_name(form), text), form.examples, pages=1)
+    if not run.replies:
+        if form.draft.is_local and form.draft.address:
+            return trial.send(replace(form.draft, name=_name(form)))
+        raise run.error or ApiError("the file sends no request.")
+    sample = Sample.of(reply := run.replies[-1], trial.redact)
+    sample.headers, sample.log = dict(run.log[-1].reply_headers), run.log
+    sample.error = "" if reply.ok else str(run.error or f"the API answered {reply.status}.")
+    return sample
+
+
+def _adopted(form: Form, found: Discovery) -> Verdict:
+    """Paging may take a parameter over, so the parameters' origins are found again."""
+    origins = dict(zip(((p.name, p.place) for p in form.draft.parameters), form.parameter_origins, strict=False))
+    form.draft = replace(found.draft, name=form.draft.name)
+    form.parameter_origins = [origins.get((each.name, each.place)) for each in form.draft.parameters]
+    return Verdict(found.paging, found.summary)
