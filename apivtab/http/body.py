@@ -3,7 +3,9 @@
 import io
 import zlib
 from collections.abc import Iterable, Iterator
-from http.client import HTTPResponse, IncompleteRead
+from http.client import IncompleteRead
+
+from urllib3 import BaseHTTPResponse
 
 _PIECE = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b\x08"
@@ -14,13 +16,15 @@ class Unreadable(Exception):
     """No other try would give a body that can be read. The text goes on from "the reply from ADDRESS"."""
 
 
-def read_body(response: HTTPResponse, encoding: str, limit: int) -> bytes:
-    if response.length is None:
+def read_body(response: BaseHTTPResponse, limit: int) -> bytes:
+    """It is inflated here because urllib3 takes gzip that is cut short, or has a damaged member, for the whole."""
+    if response.length_remaining is None:
         body = _joined(iter(lambda: response.read(_PIECE), b""), limit)
-    elif response.length > limit:
+    elif response.length_remaining > limit:
         raise too_large(limit)
     else:
         body = response.read()
+    encoding = response.headers.get("content-encoding", "")
     for coding in reversed(encoding.lower().replace(",", " ").split() if body else ()):
         if coding in _UNSUPPORTED:
             raise Unreadable(f"is compressed with {coding}. Only gzip and deflate can be read; ask for one of those.")

@@ -1,139 +1,130 @@
-"""One socket: opening it, and reading replies from it against the clock."""
+"""urllib3's pools and connections, made to serve the current Call."""
 
-import contextlib
+import http.client
 import io
-import math
 import socket
-import ssl
 import time
 from email.errors import MissingHeaderBodySeparatorDefect
-from http.client import HTTPException, HTTPResponse, IncompleteRead
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
-from apivtab.http.address import Address
-from apivtab.http.body import too_large
+import urllib3
+from urllib3.connection import HTTPConnection, HTTPSConnection
+
+from apivtab.http.call import current_call
 from apivtab.http.cancel import Cancel
 from apivtab.http.errand import Errand
 
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
-
-# A reply earns a second for each of these that arrives, so a large one can finish and a trickle cannot.
-_BYTES_PER_EXTRA_SECOND = 1 << 20
 _BUFFER_SIZE = 1 << 16
-_FRAMING_ALLOWANCE = 4 << 20
+# Middleboxes drop idle connections without a word, and a request on one would wait for the whole Timeout.
+_LONGEST_IDLE = 30
 
 
-class Connection:
-    def __init__(self, timeout: float, size_limit: int) -> None:
-        self._size_limit = size_limit
-        self._timeout = min(timeout, 1e8) or None
-        self._socket: socket.socket | None = None
-        # What bytes are written to: the socket, or TLS inside a proxy's TLS.
-        self._stream: Any = None
-        self._deadline = math.inf
-        self._ended = False
-        self.received = 0
-        self.idle_since = 0.0
+class _Watched(io.RawIOBase):
+    """A socket's file, each read of which is held to the call's limits."""
 
-    def open(self, address: Address, cancel: Cancel) -> None:
-        """Like socket.create_connection, which would keep the socket out of reach of `abort` until it is connected."""
-        candidates = _resolve(address, cancel)
-        for number, (family, kind, protocol, _, place) in enumerate(candidates, 1):
-            try:
-                self._socket = self._stream = socket.socket(family, kind, protocol)
-                cancel.check()
-                self._socket.settimeout(self._timeout)
-                self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                self._socket.connect(place)
-                cancel.check()
-                return
-            except OSError:
-                self.close()
-                if number == len(candidates):
-                    raise
-
-    def start_tls(self, context: ssl.SSLContext, host: str, cancel: Cancel) -> None:
-        host = host.rstrip(".")
-        if isinstance(self._socket, ssl.SSLSocket):
-            from urllib3.util.ssltransport import SSLTransport
-
-            self._stream = SSLTransport(self._socket, context, host)
-            return
-        self._socket = self._stream = context.wrap_socket(
-            self._stream, server_hostname=host, do_handshake_on_connect=False
-        )
-        cancel.check()
-        self._stream.do_handshake()
-
-    def ask(self, method: str, message: bytes) -> HTTPResponse:
-        """Sends a request and reads the head of its reply."""
-        self.received = 0
-        self._deadline = time.monotonic() + (self._timeout or math.inf)
-        if self._stream.gettimeout() != self._timeout:
-            self._stream.settimeout(self._timeout)
-        self._stream.sendall(message)
-        response = HTTPResponse(cast(socket.socket, _Reader(self)), method=method)
-        response.begin()
-        while response.status < 200:
-            # http.client skips 100 Continue but takes 103 Early Hints for the reply.
-            response.headers = None  # type: ignore[assignment]
-            response.begin()
-        if self._ended:
-            # It also takes a hang-up for the end of the headers.
-            raise IncompleteRead(b"")
-        if any(isinstance(defect, MissingHeaderBodySeparatorDefect) for defect in response.headers.defects):
-            # And it drops the headers after a malformed one, among which may be the link to the next page.
-            raise HTTPException
-        return response
-
-    def receive(self, buffer: "WriteableBuffer") -> int:
-        if self._timeout:
-            left = self._deadline + self.received / _BYTES_PER_EXTRA_SECOND - time.monotonic()
-            if left <= 0:
-                raise TimeoutError
-            # Setting it is a system call, which a quick reply can do without.
-            if abs(self._stream.gettimeout() - min(left, self._timeout)) > self._timeout / 10:
-                self._stream.settimeout(min(left, self._timeout))
-        count: int = self._stream.recv_into(buffer)
-        self.received += count
-        self._ended = count == 0
-        if self.received > self._size_limit * 1.25 + _FRAMING_ALLOWANCE:
-            # Endless trailers or interim replies are no part of the body, and would escape its limit.
-            raise too_large(self._size_limit)
-        return count
-
-    def abort(self) -> None:
-        """Ends another thread's wait on this socket."""
-        if self._socket is not None:
-            with contextlib.suppress(OSError):
-                # SSLSocket's own shutdown would drop the TLS state under the thread that is using it.
-                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
-
-    def close(self) -> None:
-        if self._socket is not None:
-            self._socket.close()
-
-    __del__ = close
-
-
-def _resolve(address: Address, cancel: Cancel) -> list[Any]:
-    if address.host.replace(".", "").isdigit():
-        return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", (address.host, address.port))]
-    return Errand(lambda _: socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)).result(cancel)
-
-
-class _Reader(io.RawIOBase):
-    """Stands in for the socket in http.client, so that each read sees the deadline."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(self, _BUFFER_SIZE)
+    def __init__(self, file: Any, sock: Any) -> None:
+        self._file, self._socket, self._call = file, sock, current_call.get()
+        self.has_ended = False
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        return self._connection.receive(buffer)
+    def readinto(self, buffer: Any) -> int:
+        self._call.before_read(self._socket)
+        size: int = self._file.readinto(buffer)
+        self._call.count(size)
+        self.has_ended = size == 0
+        return size
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+class _Response(http.client.HTTPResponse):
+    def __init__(self, sock: Any, *arguments: Any, **named: Any) -> None:
+        super().__init__(sock, *arguments, **named)
+        self._watched = _Watched(self.fp.detach(), sock)
+        self.fp = io.BufferedReader(self._watched, _BUFFER_SIZE)
+
+    def begin(self) -> None:
+        super().begin()
+        while self.status < 200:
+            # http.client skips 100 Continue but takes 103 Early Hints for the reply.
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
+        if self._watched.has_ended:
+            # It also takes a hang-up for the end of the headers.
+            raise http.client.IncompleteRead(b"")
+        if any(isinstance(defect, MissingHeaderBodySeparatorDefect) for defect in self.headers.defects):
+            # And it drops the headers after a malformed one, among which may be the link to the next page.
+            raise http.client.HTTPException
+
+
+class _Connection(HTTPConnection):
+    response_class = _Response
+    _last_used = 0.0
+
+    @property
+    def is_connected(self) -> bool:
+        return time.monotonic() < self._last_used + _LONGEST_IDLE and super().is_connected
+
+    def request(self, method: str, _url: str, *arguments: Any, **named: Any) -> None:  # type: ignore[override]
+        """The pool never sees the real target: it would respell it, and log it with its secrets."""
+        call = current_call.get()
+        if self.sock is None:
+            self.connect()
+        call.uses(self.sock)
+        self._last_used = time.monotonic()
+        super().request(method, call.target, *arguments, **named)
+
+    def _new_conn(self) -> socket.socket:
+        """urllib3's own would keep the look-up and the socket out of the call's reach until it is connected."""
+        call = current_call.get()
+        *others, last = _resolve(self._dns_host, self.port, call.cancel)
+        for candidate in others:
+            try:
+                return _connected(*candidate)
+            except OSError:
+                continue
+        return _connected(*last)
+
+
+class _TlsConnection(_Connection, HTTPSConnection):
+    pass
+
+
+class _Pool(urllib3.HTTPConnectionPool):
+    ConnectionCls: Any = _Connection
+
+    def _put_conn(self, conn: Any) -> None:
+        if call := current_call.get(None):
+            call.release()
+        super()._put_conn(conn)
+
+
+class _TlsPool(_Pool, urllib3.HTTPSConnectionPool):
+    ConnectionCls: Any = _TlsConnection
+
+
+POOL_CLASSES = {"http": _Pool, "https": _TlsPool}
+
+
+def _resolve(host: str, port: int, cancel: Cancel) -> list[Any]:
+    if host.replace(".", "").isdigit():
+        return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", (host, port))]
+    return Errand(lambda _: socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)).result(cancel)
+
+
+def _connected(family: int, kind: int, protocol: int, _name: str, place: Any) -> socket.socket:
+    call, sock = current_call.get(), socket.socket(family, kind, protocol)
+    try:
+        call.connects(sock)
+        sock.settimeout(call.timeout)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.connect(place)
+        call.cancel.check()
+    except BaseException:
+        sock.close()
+        raise
+    return sock

@@ -1,7 +1,8 @@
 """Cookies, kept apart by origin: a browser's rules would share them among the ports and subdomains of a host."""
 
-from http.client import HTTPResponse
 from typing import TYPE_CHECKING
+
+from urllib3 import BaseHTTPResponse
 
 from apivtab.http.address import Address
 
@@ -13,12 +14,12 @@ class Cookies:
     def __init__(self) -> None:
         self._jars: dict[str, CookieJar] = {}
 
-    def keep(self, address: Address, response: HTTPResponse) -> None:
+    def keep(self, address: Address, response: BaseHTTPResponse) -> None:
         import urllib.request
         from http.cookiejar import CookieJar
 
         jar = self._jars.setdefault(address.origin, CookieJar())
-        jar.extract_cookies(response, urllib.request.Request(address.url))
+        jar.extract_cookies(response, urllib.request.Request(address.url))  # type: ignore[arg-type]
 
     def header(self, address: Address) -> str | None:
         jar = self._jars.get(address.origin)

@@ -4,7 +4,6 @@ import logging
 import math
 import threading
 import time
-import weakref
 
 from apivtab.http.cancel import Cancel
 from apivtab.http.pushback import Pushback
@@ -39,9 +38,8 @@ class _Pace:
             return 0
 
 
-# Every connection of the process that has the same rate for an origin shares it.
-_paces: weakref.WeakValueDictionary[tuple[str, Rate], _Pace] = weakref.WeakValueDictionary()
-_paces_lock = threading.Lock()
+# Every connection of the process that has the same rate for an origin shares it, and it outlives them all.
+_paces: dict[tuple[str, Rate], _Pace] = {}
 
 
 class Throttle:
@@ -59,10 +57,7 @@ class Throttle:
         self._quota = math.inf
         self._round = 0
         self._paused_until = self._announced_until = -math.inf
-        self._pace = None
-        if settings.rate:
-            with _paces_lock:
-                self._pace = _paces.setdefault((origin, settings.rate), _Pace(settings.rate))
+        self._pace = _paces.setdefault((origin, settings.rate), _Pace(settings.rate)) if settings.rate else None
 
     def enter(self, ticket: int, cancel: Cancel) -> int:
         """Waits for a turn. Returns the round, which `leave` takes."""
