@@ -18,7 +18,7 @@ ORDERS = [(n, f"c{n % 2}", f"2020-0{1 + n % 3}-01", n * 7 % 26) for n in range(1
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("datasette")
     with closing(sqlite3.connect(folder / "shop.db")) as db, db:
-        db.execute("CREATE TABLE orders (id INTEGER PRIMARY KEY, customer, day, total)")
+        db.execute("CREATE TABLE orders (id INTEGER PRIMARY KEY, customer TEXT, day TEXT, total INTEGER)")
         db.executemany("INSERT INTO orders VALUES (?, ?, ?, ?)", ORDERS)
         db.execute("CREATE VIEW recent AS SELECT * FROM orders WHERE id > 3")
     with closing(sqlite3.connect(folder / "v1.2.db")) as db:

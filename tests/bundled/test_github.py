@@ -5,6 +5,7 @@ import pytest
 from bundled.checks import TOKEN, as_on_a_copy, column, iso, page_of
 
 import apivtab
+from support.cli import run
 from support.docs import example
 from support.server import Answer
 
@@ -103,7 +104,7 @@ def test_repos_are_an_organizations_a_users_or_ones_own(github):
     ("table", "rest", "sent", "requests"),
     [
         ("issues", "WHERE state = 'open'", {"state": "open"}, 1),
-        ("issues", "WHERE state IN ('closed', 'merged')", {}, 3),
+        ("issues", "WHERE state IN ('closed', 'merged')", {}, 5),
         ("issues", "WHERE updated_at >= '2020-01-02 03:00:00'", {"since": "2020-01-02T02:59:59Z"}, 1),
         ("issues", "ORDER BY updated_at LIMIT 3", {"sort": "updated", "direction": "asc"}, 1),
         ("issues", "ORDER BY comments DESC LIMIT 3", {"sort": "comments", "direction": "desc"}, 1),
@@ -146,3 +147,14 @@ def test_a_spent_quota_is_waited_for_or_reported(bundled, api):
 
 def test_the_manuals_example(github):
     assert github.execute(example("profiles.md", "GitHub", "sql")).fetchall() == [("app", 3)]
+
+
+def test_an_incremental_sync_asks_only_for_recent_issues(github, api, tmp_path):
+    arguments = ["-p", "github", f"-oBaseURL={api.url}", f"-oToken={TOKEN}", "-oowner=octo", "-orepo=app"]
+    for _ in range(2):
+        api.requests.clear()
+        ran = run("sync", *arguments, "--into", tmp_path / "gh.db", "issues", "--incremental", "updated_at")
+        assert ran.code == 0, ran.err
+    assert [seen.query["state"] for seen in api.requests if "since" in seen.query] == ["all"]
+    with apivtab.connect(database=tmp_path / "gh.db") as copy:
+        assert column(copy, "SELECT number FROM issues ORDER BY 1") == list(range(1, 11))

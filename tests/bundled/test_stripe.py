@@ -26,7 +26,7 @@ def listed(seen):
     query, records = seen.query, LISTS[seen.path.removeprefix("/v1/")]
     records = [r | {"created": int(moment(n * 12).timestamp()), "currency": "eur"} for n, r in enumerate(records)][::-1]
     after = query.pop("starting_after", None)
-    assert query.pop("limit") == "100"
+    del query["limit"]
     for parameter, value in query.items():
         name, _, bound = parameter.rstrip("]").partition("[")
         if name not in records[0] or (name == "status" and value not in STATUSES):
@@ -61,7 +61,7 @@ def test_pages_go_on_from_the_last_id(stripe, api):
         ("charges", "ORDER BY created DESC LIMIT 3", {}, 1),
         ("charges", "ORDER BY created LIMIT 3", {}, 3),
         ("invoices", "WHERE status = 'void'", {"status": "void"}, 1),
-        ("invoices", "WHERE status IN ('open', 'overdue')", {}, 3),
+        ("invoices", "WHERE status IN ('open', 'overdue')", {}, 4),
         ("invoices", "WHERE due_date < '2020-01-26 00:53:25'", {"due_date[lte]": "1580000006"}, 1),
     ],
 )

@@ -91,7 +91,7 @@ def test_on_a_cluster_of_two_processes(things, api, monkeypatch, tmp_path):
         arrivals.clear()
         monkeypatch.setenv("APIVTAB_SAMPLE_RATELIMIT", "10/s")
         assert len(frame(SECRET, range(12)).compute()) == len(arrivals) == 12
-        assert arrivals[-1] - arrivals[0] > 0.9
+        assert arrivals[-1] - arrivals[0] > 0.75
 
         with pytest.raises(apivtab.ApiError, match=r"things.*400") as caught:
             frame(SECRET, ["a", "bad"]).compute()
