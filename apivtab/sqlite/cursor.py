@@ -11,6 +11,7 @@ from apivtab.sqlite.catalog import Catalog
 from apivtab.sqlite.column_types import adapted, type_code
 from apivtab.sqlite.execution import Bindings, Execution
 from apivtab.sqlite.failures import FOREIGN, translated
+from apivtab.sqlite.shortcut import Shortcut, copied_columns
 from apivtab.sqlite.statements import first_word, split
 
 ResultRow = tuple[Any, ...]
@@ -63,6 +64,8 @@ class Cursor:
         return self
 
     def fetchone(self) -> ResultRow | None:
+        for row in self._shortcut.ready:
+            return row
         return next(iter(self.fetchmany(1)), None)
 
     def fetchmany(self, size: int | None = None) -> list[ResultRow]:
@@ -76,6 +79,8 @@ class Cursor:
 
     def __next__(self) -> ResultRow:
         # Spelled out, since a loop over the cursor pays for it on every row.
+        for row in self._shortcut.ready:
+            return row
         if self._failure or self._closed:
             self._check()
         catalog = self._catalog
@@ -111,6 +116,7 @@ class Cursor:
             self._cursor.close(True)
         self._cursor = None
         self._rows: Iterator[ResultRow] = iter(())
+        self._shortcut = Shortcut()
         self._first: list[ResultRow] = []
         self._columns: list[tuple[str, str | None]] = []
         self._execution: Execution | None = None
@@ -147,9 +153,18 @@ class Cursor:
         if writes:
             self._rows = iter(list(self._rows))
             self.rowcount, self.lastrowid = db.total_changes() - before, db.last_insert_rowid()
+        elif direct := self._direct_rows(cursor):
+            self._rows = direct
         elif not all(declared for _, declared in columns):
             self._first = list(islice(self._rows, 1))
             self._rows = chain(self._first, self._rows)
+
+    def _direct_rows(self, results: apsw.Cursor) -> Iterator[ResultRow] | None:
+        execution = self._execution
+        if execution is None or len(execution.open_cursors) != 1 or self._db.row_trace:
+            return None
+        scan, columns = execution.open_cursors[0], copied_columns(execution.program())
+        return self._shortcut.rows(results, scan, columns) if columns and scan.holds(columns) else None
 
     def _result(self) -> Iterator[ResultRow]:
         self._check()

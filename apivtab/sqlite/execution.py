@@ -12,6 +12,7 @@ import apsw
 from apivtab.errors import Error
 from apivtab.scan import Cursor, Engine, Statement, Table
 from apivtab.scan.supply import Unavailable
+from apivtab.sqlite.column_types import adapted
 from apivtab.sqlite.statements import final_limit, reading_part
 
 Bindings = Sequence[Any] | Mapping[str, Any]
@@ -96,6 +97,10 @@ class Execution(AnyExecution):
     def __init__(self, db: apsw.Connection, sql: str = "", bindings: Bindings = ()) -> None:
         super().__init__(sql, bindings)
         self.db = db
+        self.open_cursors: list[Any] = []
+
+    def program(self) -> Sequence[Sequence[Any]]:
+        return self._rows(self.sql, self.bindings, _PROGRAM)
 
     def is_interrupted(self) -> bool:
         return self.db.is_interrupted
@@ -120,4 +125,5 @@ class Execution(AnyExecution):
         # The connection's own tracers are for the user's statements.
         cursor.row_trace = lambda _, row: row
         cursor.exec_trace = lambda *_: True
+        cursor.convert_binding = adapted
         return cursor

@@ -1,7 +1,7 @@
 """An API table as an apsw virtual table."""
 
-from collections.abc import Callable, Iterator, Sequence
-from operator import length_hint
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter, length_hint
 from typing import Any
 
 import apsw
@@ -11,6 +11,8 @@ from apivtab.script.items import Row
 from apivtab.sqlite.execution import Execution
 from apivtab.sqlite.schema import OPERATORS, columns_used
 from apivtab.values.types import SqlValue
+
+_NO_ROWS: Iterator[Row] = iter(())
 
 
 class VirtualTable:
@@ -61,23 +63,30 @@ class VirtualTable:
 class VirtualCursor:
     """SQLite calls Next and Eof for every row and Column for every value, so those do as little as they can."""
 
-    __slots__ = ("_batches", "_cursor", "_execution", "_identities", "_places", "_rest", "_row", "_rows", "_width")
+    __slots__ = (
+        "_batches", "_cursor", "_execution", "_identities", "_places", "_plan", "_rest", "_row", "_rows", "_taken",
+        "_text", "_width",
+    )  # fmt: skip
 
     def __init__(self, table: Table, execution: Execution) -> None:
         self._execution = execution
         self._cursor: Cursor = execution.cursor(table)
         self._width = len(table.endpoint.columns) + 1
+        self._text = ""
         self._batches: Iterator[list[Row]] = iter(())
-        self._rest: Iterator[Row] = iter(())
+        self._rest = _NO_ROWS
         self._row: Row | None = None
+        self._taken: list[Row] = []
+        execution.open_cursors.append(self)
 
     def Filter(self, _number: int, text: str, arguments: Sequence[Any]) -> None:
-        plan = Plan.from_text(text)
-        # Columns that no row holds lead past its end. Only the identity is ever asked for.
-        self._places = places = [self._width] * self._width
-        for place, index in enumerate(plan.columns):
-            places[index] = place
-        self._batches = self._cursor.filter(plan, arguments)
+        if text != self._text:  # The inner table of a join comes here for each outer row.
+            self._text, self._plan = text, Plan.from_text(text)
+            # Columns that no row holds lead past its end. Only the identity is ever asked for.
+            self._places = [self._width] * self._width
+            for place, index in enumerate(self._plan.columns):
+                self._places[index] = place
+        self._batches = self._cursor.filter(self._plan, arguments)
         self._next_batch()
 
     def Next(self) -> None:
@@ -95,17 +104,35 @@ class VirtualCursor:
             return self._identity() if index == self._width - 1 else None
 
     def Close(self) -> None:
-        self._batches = iter(())
+        self._batches, self._row = iter(()), None
+        self._taken.clear()
+        self._execution.open_cursors.remove(self)
         self._execution.leave()
 
+    def holds(self, columns: list[int]) -> bool:
+        """Whether it stands on a row that has these columns."""
+        return self._row is not None and set(columns) <= set(self._plan.columns)
+
+    def take_rows(self, columns: list[int]) -> Iterator[list[Row]]:
+        """These columns of all its rows, in batches that SQLite will not see. Closing empties the latest."""
+        places = [self._places[index] for index in columns]
+        as_they_are, pick = columns == list(self._plan.columns), itemgetter(*places)
+        while self._row is not None:
+            picked: Iterable[Any] = self._rows if as_they_are else map(pick, self._rows)
+            self._taken = list(picked if as_they_are or len(places) > 1 else zip(picked))
+            yield self._taken
+            self._taken = []
+            self._next_batch()
+
     def _next_batch(self) -> None:
+        # The last batch is let go before the next is made.
         self._row = None
         self._rows: list[Row] = []
-        self._rest = iter(())
-        self._rows = next(self._batches, [])
+        self._rest = _NO_ROWS
         self._identities: list[bytes] | None = None
-        self._rest = iter(self._rows)
-        self._row = next(self._rest, None)
+        if rows := next(self._batches, None):
+            self._rows, self._rest = rows, iter(rows)
+            self._row = next(self._rest)
 
     def _identity(self) -> bytes:
         if self._identities is None:
