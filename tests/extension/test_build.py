@@ -114,7 +114,7 @@ def test_an_installed_library_finds_the_python_of_its_environment(api, profile, 
 
 
 def test_a_stray_copy_says_what_to_load(library, start_shell, tmp_path):
-    with pytest.raises(SqlError, match="cannot find its Python .* `apivtab extension`"):
+    with pytest.raises(SqlError, match=r"cannot find its Python .* `apivtab extension`"):
         start_shell(library=shutil.copy(library, tmp_path)).attach("exchangerates")
 
 
@@ -126,5 +126,5 @@ def test_the_command_prints_the_same_path_each_time(library):
 
 def test_a_library_that_was_not_built_is_explained(tmp_path, monkeypatch):
     monkeypatch.setenv("CC", "absent-cc")
-    with pytest.raises(NotSupportedError, match="not built .* there is no absent-cc here. It needs a C compiler"):
+    with pytest.raises(NotSupportedError, match=r"not built .* there is no absent-cc here\. It needs a C compiler"):
         loadable_path(tmp_path / BUILT.name)

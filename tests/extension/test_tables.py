@@ -35,6 +35,15 @@ def test_attaching_again_takes_the_new_options_and_files(api, profile, library, 
         shell("SELECT * FROM old")
 
 
+def test_tables_that_are_being_read_are_not_replaced(profile, db):
+    attach = attaching(profile(a=IDS, t=IDS))
+    db.execute(attach).fetchall()
+    rows = db.execute("SELECT id FROM t")
+    with pytest.raises(apsw.SQLError, match="still reading"):
+        db.execute(attach)
+    assert rows.fetchall() == db.execute("SELECT id FROM a").fetchall() == [(1,)]
+
+
 def test_profiles_with_the_same_tables_go_under_names(api, profile, shell):
     shell.attach(profile(t=GREETING), "say=a")
     other = profile(t=GREETING, u=IDS)

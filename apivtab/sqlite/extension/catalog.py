@@ -1,7 +1,7 @@
 """The API tables of the host's connection, kept so that a new worker can take them over."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -27,6 +27,11 @@ class _Loading(msgspec.Struct, frozen=True, array_like=True, tag=True):
     surroundings: Surroundings
     schema: str | None
 
+    @property
+    def place(self) -> tuple[str, str | None]:
+        """A later attach to the same place replaces this one."""
+        return self.location, self.schema
+
 
 class _Entry(msgspec.Struct, frozen=True, array_like=True, tag=True):
     """A table as SQLite knows it. One that `follows` takes the options with which its profile was last attached."""
@@ -41,8 +46,9 @@ class _Entry(msgspec.Struct, frozen=True, array_like=True, tag=True):
 class Catalog:
     """The host keeps every loading and entry in its memory, and hands them to the next worker."""
 
-    def __init__(self, host: Channel) -> None:
+    def __init__(self, host: Channel, is_being_read: Callable[[Source], bool]) -> None:
         self._host = host
+        self._is_being_read = is_being_read
         self._loadings: dict[int, _Loading] = {}
         self._entries: dict[int, _Entry] = {}
         self._sources: dict[int, Source] = {}
@@ -74,6 +80,9 @@ class Catalog:
             raise ProgrammingError("unsafe use of apivtab_attach(): only a statement itself may call it.")
         schema, prefix = name.lower() or "temp", f"{name}." if name else ""
         loading, source = self._load(profile, options, schema)
+        earlier = [n for n in self._sources if self._loadings[n].place == loading.place]
+        if any(self._is_being_read(self._sources[number]) for number in earlier):
+            raise OperationalError(f"a statement is still reading {source.profile.name}. End it, then attach again.")
         if name:
             self._make_schema(name)
         for table in self._replaced(loading, source):
@@ -86,6 +95,9 @@ class Catalog:
             if table.lower() not in ("apivtab", _ATTACHED):
                 self._host.ask("add_broken", table)
         self._lead_stored_tables(loading, source)
+        for number in earlier:
+            self._sources.pop(number).close()
+        self._tables.clear()
         broken = [f"{table} (broken)" for table in source.faults]
         return ", ".join(prefix + table for table in (*source.tables, *broken))
 
@@ -125,22 +137,18 @@ class Catalog:
         return entry
 
     def _fault(self, name: str) -> Exception:
-        for loading in reversed(self._loadings.values()):
-            for table, fault in self._source(loading.number).faults.items() if loading.schema else ():
+        for loading in {each.place: each for each in self._loadings.values() if each.schema}.values():
+            for table, fault in self._source(loading.number).faults.items():
                 if table.lower() == name.lower():
                     return fault.with_traceback(None)
         return ProgrammingError(f"no such table: {name}")
 
     def _make_schema(self, name: str) -> None:
-        taken = {"temp", *(schema.lower() for (schema,) in self._host.query("SELECT name FROM pragma_database_list"))}
-        if name.lower() not in taken:
+        schema, files = name.lower(), {each.lower(): file for _, each, file in self._host.query("PRAGMA database_list")}
+        if schema != "temp" and schema not in files:
             self._host.query(f"ATTACH ':memory:' AS {quoted(name)}")
-        elif name.lower() == "temp" or not self._is_ours(name.lower()):
+        elif schema == "temp" or files[schema] or all(each.schema != schema for each in self._loadings.values()):
             raise ProgrammingError(f"the name {name} is taken. Attach the profile under another.")
-
-    def _is_ours(self, schema: str) -> bool:
-        files = {name.lower(): file for _, name, file in self._host.query("PRAGMA database_list")}
-        return not files[schema] and any(loading.schema == schema for loading in self._loadings.values())
 
     def _replaced(self, loading: _Loading, source: Source) -> list[str]:
         """The schema itself says what is there, since a rollback may have undone an earlier attach."""

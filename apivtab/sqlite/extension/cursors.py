@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from apivtab.errors import OperationalError
-from apivtab.scan import Plan, Table
+from apivtab.scan import Plan, Source, Table
 from apivtab.scan.binding import Argument
 from apivtab.scan.supply import Unavailable
 from apivtab.script.items import Row
@@ -21,6 +21,7 @@ class _Open:
     def __init__(self, statement: int, execution: HostExecution, table: Table) -> None:
         self.statement = statement
         self.execution = execution
+        self.source = table.source
         self.cursor = execution.cursor(table)
         self.columns: Sequence[int] = ()
         self.batches: Iterator[list[Row]] = iter(())
@@ -68,6 +69,9 @@ class Cursors:
             self._inherited[heir] = each
         elif each:
             each.close()
+
+    def are_reading(self, source: Source) -> bool:
+        return any(each.source is source for each in self._open.values())
 
     def close_all(self) -> None:
         for number in [*self._open, *self._inherited]:

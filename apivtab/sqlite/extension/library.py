@@ -19,11 +19,9 @@ def loadable_path(library: Path = BUILT) -> Path:
         raise NotSupportedError(_why_missing())
     if _finds_this_python(library):
         return library
-    import platformdirs
-
     links = {"python": sys.executable, "packages": str(BUILT.parents[3])}
     name = hashlib.sha256(os.fsencode("\0".join([str(library), *links.values()]))).hexdigest()[:12]
-    folder = platformdirs.user_data_path("apivtab") / "extension" / name
+    folder = _data_folder() / "extension" / name
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # Each file is replaced in one step, since a running client may have the old one mapped.
@@ -39,6 +37,15 @@ def loadable_path(library: Path = BUILT) -> Path:
             "write to, or install apivtab in a virtual environment."
         ) from None
     return folder / library.name
+
+
+def _data_folder() -> Path:
+    """Inside a virtual environment, so that it goes when that does; else the user's."""
+    if sys.prefix != sys.base_prefix and os.access(sys.prefix, os.W_OK):
+        return Path(sys.prefix, "share", "apivtab")
+    import platformdirs
+
+    return platformdirs.user_data_path("apivtab")
 
 
 def _finds_this_python(library: Path) -> bool:

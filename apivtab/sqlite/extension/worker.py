@@ -29,8 +29,8 @@ _WATCH_SECONDS = 0.25
 class Worker:
     def __init__(self, peer: socket.socket) -> None:
         self._host = Channel(peer, self._handle, self._refuse)
-        self._catalog = Catalog(self._host)
         self._cursors = Cursors(self._host)
+        self._catalog = Catalog(self._host, self._cursors.are_reading)
         self._understands = False
         self._calls: dict[str, Callable[..., object]] = {
             "attach": self._catalog.attach,

@@ -59,11 +59,11 @@ static bool is_interrupted(sqlite3 *db) {
 }
 
 /* Waits for something to read. False if the worker ignores an interrupt; `give_up` is 0 until there is one. */
-static bool await(Link *link, bool interruptible, double *give_up) {
+static bool await(Link *link, bool in_step, double *give_up) {
     for (Waited waited; (waited = process_wait(&link->worker, POLL_MS)) != READY;) {
         if (*give_up > 0) {
             if (seconds_now() > *give_up) return false;
-        } else if (interruptible && (waited == CTRL_C || is_interrupted(link->db))) {
+        } else if (waited == CTRL_C || (in_step && is_interrupted(link->db))) {
             Message interrupt = message_new("interrupt", 0);
             if (!interrupt.failed) process_send(&link->worker, &interrupt);
             message_free(&interrupt);
@@ -74,22 +74,22 @@ static bool await(Link *link, bool interruptible, double *give_up) {
 }
 
 /* Whether a worker that was there before has taken the request. Its death resets a socket that holds an unread one. */
-static bool is_taken(Link *link, Message *m, bool interruptible, double *give_up) {
+static bool is_taken(Link *link, Message *m, bool in_step, double *give_up) {
     if (!process_is_ours(&link->worker) || !process_send(&link->worker, m)) return false;
-    return !await(link, interruptible, give_up) || *give_up > 0 || !process_was_reset(&link->worker);
+    return !await(link, in_step, give_up) || *give_up > 0 || !process_was_reset(&link->worker);
 }
 
-static int converse(Link *link, Message *m, bool interruptible, char **error) {
+static int converse(Link *link, Message *m, bool in_step, char **error) {
     if (m->failed) return SQLITE_NOMEM;
     double give_up = 0;
     /* A worker that died while idle is replaced unseen. The new one refuses to go on with a scan of the old. */
-    if (!is_taken(link, m, interruptible, &give_up)) {
+    if (!is_taken(link, m, in_step, &give_up)) {
         process_stop(&link->worker, 0);
         if (start(link, error)) return SQLITE_ERROR;
         if (!process_send(&link->worker, m)) return lost(link, error);
     }
     unsigned worker = link->workers_started;
-    while (await(link, interruptible, &give_up) && process_receive(&link->worker, m)) {
+    while (await(link, in_step, &give_up) && process_receive(&link->worker, m)) {
         take_a(m, ARRAY);
         Value name = take_a(m, SQLITE_TEXT);
         if (is_named(name, "result") || is_named(name, "error")) {
@@ -111,10 +111,10 @@ static int converse(Link *link, Message *m, bool interruptible, char **error) {
     return lost(link, error);
 }
 
-int link_call(Link *link, Message *m, bool interruptible, char **error) {
+int link_call(Link *link, Message *m, bool in_step, char **error) {
     char *text = NULL;
     pthread_mutex_lock(&link->lock);
-    int code = converse(link, m, interruptible, &text);
+    int code = converse(link, m, in_step, &text);
     pthread_mutex_unlock(&link->lock);
     if (code) {
         message_free(m);

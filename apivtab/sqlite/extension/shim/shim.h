@@ -99,8 +99,9 @@ typedef struct {
 Link *link_new(sqlite3 *);
 void *link_retain(Link *);
 void link_release(void *link);
-/* Replaces the request with the reply, read up to its result. On failure it frees the message and sets *error. */
-int link_call(Link *, Message *, bool interruptible, char **error);
+/* Replaces the request with the reply, read up to its result. On failure it frees the message and sets *error.
+ * `in_step` says that a statement is running on this thread, so that sqlite3_interrupt can be looked for. */
+int link_call(Link *, Message *, bool in_step, char **error);
 void link_tell(Link *, Message *);
 int link_check(Message *reply, char **error);
 
