@@ -44,13 +44,15 @@ class Auth:
         return origin in request.origins or origin in self._settings.allowed_origins or origin in self.credentials.named
 
     def sign(self, request: Request, cancel: Cancel) -> Request:
+        if self._is_anonymous():
+            return self._settings.customised(request)
         signed = self.scheme.sign(self._settings.customised(request), cancel)
         if self.credentials.uses_login:
             self.credentials.check_bound(Address.of(request.url).origin)
         return signed
 
     def recover(self, sent: Request, reply: Reply, refusals: int) -> bool:
-        return self.scheme.recover(sent, reply, refusals)
+        return not self._is_anonymous() and self.scheme.recover(sent, reply, refusals)
 
     def without_added_pairs(self, request: Request, url: str) -> str:
         """A redirect's address without the credentials that the server copied into it from the query it was sent."""
@@ -64,6 +66,8 @@ class Auth:
 
     def advice(self, request: Request, reply: Reply) -> str:
         """What was tried, and what to do about a 401 or 403."""
+        if self._is_anonymous():
+            return f"No credentials were sent. Store {' and '.join(self.scheme.needs)} with `apivtab login`."
         origin = origin_of(reply.url)
         scheme = type(self.scheme).__name__ if self.scheme.needs else None
         own = request.secret_headers or self._settings.custom_headers or self._options.secrets.found_in(request.url)
@@ -80,6 +84,11 @@ class Auth:
         asked = re.match(r"(basic|digest|bearer)\b", reply.headers.get("www-authenticate", ""), re.IGNORECASE)
         hint = f" (the server asks for {asked[1].title()})" if asked else ""
         return f"No AuthScheme is set. If the API needs credentials, set AuthScheme{hint} and its options."
+
+    def _is_anonymous(self) -> bool:
+        """With AuthOptional, a user who has none of the scheme's secrets reads what is public."""
+        needs = self.scheme.needs
+        return bool(needs) and self._options.flag("AuthOptional") and not any(map(self.credentials.get, needs))
 
 
 class _Fields(Mapping[str, str]):

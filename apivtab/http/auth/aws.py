@@ -22,14 +22,15 @@ class AwsSigV4(Scheme):
     optional = ("AwsSessionToken",)
 
     def configure(self) -> None:
-        if find_spec("botocore") is None:
-            raise OptionError("AuthScheme=AwsSigV4 needs botocore. Install it with: pip install 'apivtab[aws]'")
+        if not self.options.flag("AuthOptional"):
+            _need_botocore()
         self._service = (self.options.get("AwsService") or "").strip().lower()
         self._region = (self.options.get("AwsRegion") or "us-east-1").strip()
         if not self._service:
             raise OptionError("AuthScheme=AwsSigV4 needs the option AwsService, such as s3 or execute-api.")
 
     def sign(self, request: Request, cancel: Cancel) -> Request:
+        _need_botocore()
         from botocore.auth import S3SigV4Auth, SigV4Auth  # type: ignore[import-untyped]
         from botocore.awsrequest import AWSRequest  # type: ignore[import-untyped]
         from botocore.credentials import Credentials  # type: ignore[import-untyped]
@@ -64,6 +65,11 @@ class AwsSigV4(Scheme):
             for pair in query_pairs(url)
         ]
         return f"{base}?{'&'.join(pairs)}" if pairs else base
+
+
+def _need_botocore() -> None:
+    if find_spec("botocore") is None:
+        raise OptionError("AuthScheme=AwsSigV4 needs botocore. Install it with: pip install 'apivtab[aws]'")
 
 
 def _is_signed(header: str) -> bool:
