@@ -70,8 +70,10 @@ def bind(endpoint: Endpoint, variables: Variables, key: Key, order: tuple[int, b
             comparisons = [(operator, value) for at, operator, value in key if at == index]
             _bind_column(binding, variables, index, column, column.parameter, comparisons)
     for pair in (endpoint.columns[order[0]].sorts[order[1]] or "").split("&") if order else ():
-        name, _, value = (part.strip("{} ") for part in pair.partition("="))
-        _send(binding, Target(name, frozenset(), name.lower() not in endpoint.placeholders), literal(value))
+        name, equals, value = (part.strip("{} ") for part in pair.partition("="))
+        # `default` says that this is the API's own order.
+        if equals or name.lower() != "default":
+            _send(binding, Target(name, frozenset(), name.lower() not in endpoint.placeholders), literal(value))
     return binding
 
 
