@@ -45,7 +45,7 @@ class Rows(NamedTuple):
 
 
 def type_name_for(declared: str | None) -> str:
-    return _TYPE_NAMES.get(type_code(declared, None) or "", "string")
+    return _TYPE_NAMES.get(str(type_code(declared, None)).split()[0], "string")
 
 
 def declared_for(declared: str | None) -> str:
