@@ -68,7 +68,9 @@ def github(api, bundled):
 
     api.route("/orgs/octo/repos", repos)
     api.route("/user/repos", repos)
-    api.route("/users/ada/repos", lambda seen: listed(api, seen, [{"id": n, "name": f"r{n}"} for n in range(6)]))
+    api.route(
+        "/users/ada/repos", lambda seen: listed(api, seen, [{"name": f"r{n}", "created_at": iso(n)} for n in range(6)])
+    )
     api.route("/repos/octo/*", of_repo)
     return bundled("github", api.url, Token=TOKEN)
 
@@ -98,6 +100,11 @@ def test_repos_are_an_organizations_a_users_or_ones_own(github):
     assert column(github, "SELECT owner || '/' || name FROM my_repos ORDER BY created_at LIMIT 1") == ["octo/app"]
     with pytest.raises(apivtab.ApiError, match="404"):
         column(github, "SELECT * FROM repos('nobody')")
+
+
+@pytest.mark.parametrize(("owner", "requests"), [("octo", 1), ("ada", 2)])
+def test_either_list_of_repos_is_sorted_by_the_api(github, api, owner, requests):
+    assert len(as_on_a_copy(github, api, f"repos('{owner}')", "ORDER BY created_at LIMIT 2")) == requests
 
 
 @pytest.mark.parametrize(
@@ -158,3 +165,9 @@ def test_an_incremental_sync_asks_only_for_recent_issues(github, api, tmp_path):
     assert [seen.query["state"] for seen in api.requests if "since" in seen.query] == ["all"]
     with apivtab.connect(database=tmp_path / "gh.db") as copy:
         assert column(copy, "SELECT number FROM issues ORDER BY 1") == list(range(1, 11))
+
+
+def test_a_refusal_without_a_token_says_so(bundled, api):
+    api.route("/user/repos", Answer({"message": "Requires authentication"}, 401))
+    with pytest.raises(apivtab.AuthError, match=r"No credentials were sent.*Token"):
+        column(bundled("github", api.url), "SELECT * FROM my_repos")

@@ -79,3 +79,9 @@ def test_requests_are_signed_only_if_there_are_keys(bundled, api):
 
 def test_the_manuals_example(s3):
     assert s3.execute(example("profiles.md", "S3", "sql")).fetchall() == [("STANDARD", 3, 15)]
+
+
+def test_half_a_key_is_an_error(bundled, api):
+    with pytest.raises(apivtab.OptionError, match="AwsSecretKey"):
+        column(bundled("s3", api.url, AwsAccessKey="dummy-access"), "SELECT * FROM buckets")
+    assert api.requests == []
