@@ -22,6 +22,7 @@ from apivtab.sync.stage import Checkpoint, Stage
 from apivtab.values.types import SqlValue
 
 _BATCH_ROWS = 1000
+_END_ROWS = 25
 
 
 class Job(NamedTuple):
@@ -143,7 +144,7 @@ class Pass:
             if self.first_rows is None:
                 self.first_rows = self._stage.count
             checkpoint = None
-            if bookmark and is_followed:
+            if bookmark and is_followed and not self.total_fell:
                 page = _page_digest(name, rows)
                 checkpoint = Checkpoint(
                     self._job.run, bookmark, page, self._stage.count, self.first_rows, self.started, time.time()
@@ -158,8 +159,8 @@ class Pass:
         if len(self.scans) != 1:
             self.total = None
         elif table and event.table == table.endpoint.name and event.total is not None:
-            self.total_fell |= event.rows > 0 and self.total is not None and event.total < self.total
-            self.total = event.total if event.rows else self.total
+            self.total_fell |= self.total is not None and event.total < self.total
+            self.total = event.total
         self._job.tell(event.rows, min(self._fetched / self.total, 1) if self.total else None)
 
 
@@ -209,4 +210,5 @@ class _WatchedExecution(Execution):
 
 
 def _page_digest(scan: str, rows: list[Row]) -> str:
-    return scan + hashlib.sha1(msgspec.msgpack.encode(rows), usedforsecurity=False).hexdigest()
+    """Rows that slide show at a page's ends."""
+    return scan + hashlib.sha256(msgspec.msgpack.encode((len(rows), rows[:_END_ROWS], rows[-_END_ROWS:]))).hexdigest()

@@ -96,6 +96,8 @@ def _target(connection: Connection, into: str | os.PathLike[str]) -> Path:
         raise ProgrammingError(f"a sync goes into a file, such as data.db, not into {str(into)!r}.")
     if not os.path.isdir(path.parent):
         raise OperationalError(f"there is no folder {path.parent}. Make it first.")
+    if os.path.exists(path) and not os.access(path, os.W_OK):
+        raise OperationalError(f"{path} is read-only. Allow writing to it, or sync into another file.")
     db = connection.sqlite
     if db.in_transaction and any(db.db_filename(name) == str(path) for name in db.db_names()):
         raise ProgrammingError(f"the connection has a transaction open on {into}. Commit it first.")

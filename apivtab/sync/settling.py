@@ -21,14 +21,13 @@ def settled(job: Job, stage: Stage, *, may_resume: bool) -> Pass:
         repeats = reading.repeats = _repeats(stage, selection)
         if not repeats and not reading.total_fell:
             return reading
-        if reading.pages <= 1:
+        if reading.pages <= 1 and not reading.total_fell:
             _check_key(stage, selection, "SELECT DISTINCT * FROM rows")
             return reading
-        is_short = bool(repeats and selection.is_whole and stage.count - repeats < (reading.total or 0) <= stage.count)
         if passes > 1:
             # Two versions of a row that both passes saw are no passing change.
             _check_key(stage, selection, "SELECT * FROM rows INTERSECT SELECT * FROM earlier")
-            if not is_short and not _lost_since_earlier(stage, selection):
+            if not _lost_since_earlier(stage, selection) and not _falls_short(stage, selection, reading.total):
                 return reading
         if passes == MAX_PASSES:
             stage.reset()
@@ -82,6 +81,13 @@ def _lost_since_earlier(stage: Stage, selection: Selection) -> bool:
             f"SELECT 1 FROM (SELECT {identity} FROM earlier EXCEPT SELECT {identity} FROM rows)"
         ).fetchone()
     )
+
+
+def _falls_short(stage: Stage, selection: Selection, total: int | None) -> bool:
+    """Whether the stated total was reached only by counting rows twice."""
+    if not (selection.key and selection.is_whole and total and total <= stage.count):
+        return False
+    return bool(stage.db.execute("SELECT count(*) FROM (SELECT DISTINCT * FROM rows)").get < total)
 
 
 def _check_key(stage: Stage, selection: Selection, versions: str) -> None:

@@ -5,8 +5,8 @@ import hashlib
 import re
 import time
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import chain
+from functools import lru_cache, reduce
+from operator import iconcat
 from pathlib import Path
 
 import apsw
@@ -15,13 +15,13 @@ import msgspec
 from apivtab.errors import OperationalError
 from apivtab.scan import Bookmark
 from apivtab.script.items import Row
+from apivtab.values.types import SqlValue
 
 # The rows of a run that was cut short grow stale.
 RESUME_SECONDS = 3600
 _POLL_SECONDS = 0.05
-# Many rows to a statement cost a third of one each. Few sizes keep few statements prepared.
-_ROWS_PER_INSERT = (250, 50, 10, 1)
-_MOST_VARIABLES = 4000
+# Several rows to a statement are quicker than one, but thousands of values are slower again.
+_VALUES_PER_INSERT = 120
 
 
 class Checkpoint(msgspec.Struct):
@@ -52,7 +52,7 @@ class Stage:
             saved = msgspec.json.decode(self.db.execute("SELECT json FROM checkpoint").get or "", type=Checkpoint)
             if saved.run != run or not 0 <= time.time() - saved.saved < RESUME_SECONDS:
                 return None
-            is_sound = self.db.pragma("quick_check(1)") == "ok"
+            is_sound = self.db.execute("PRAGMA quick_check(1)").get == "ok"
             return saved if is_sound and self.db.execute("SELECT count(*) FROM rows").get == saved.rows else None
         except (apsw.Error, msgspec.DecodeError):
             return None
@@ -66,14 +66,14 @@ class Stage:
     def add(self, rows: Sequence[Row], places: Sequence[int]) -> None:
         """`places` says which column each value of a row belongs in."""
         self._begin()
-        done = 0
-        for size in _ROWS_PER_INSERT:
-            if size == 1 or size * self._width <= _MOST_VARIABLES:
-                while len(rows) - done >= size:
-                    values = list(chain.from_iterable(rows[done : done + size]))
-                    self.db.execute(_insert(tuple(places), size), values)
-                    done += size
-        self.count += done
+        size = max(_VALUES_PER_INSERT // self._width, 1)
+        whole = len(rows) - len(rows) % size
+        groups: list[list[SqlValue]] = [
+            reduce(iconcat, rows[start : start + size], []) for start in range(0, whole, size)
+        ]
+        self.db.executemany(_insert(tuple(places), size), groups)
+        self.db.executemany(_insert(tuple(places), 1), rows[whole:])
+        self.count += len(rows)
 
     def commit(self, checkpoint: Checkpoint | None = None) -> None:
         self._begin()

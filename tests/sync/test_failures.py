@@ -1,0 +1,180 @@
+import contextlib
+import itertools
+import resource
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import apivtab
+from support.cli import run_process, start
+
+
+def renamed(shop, name):
+    for item in shop.items:
+        item["name"] = name
+
+
+def arguments(shop, *more):
+    return ["sync", "-p", shop.profile, "--into", shop.file, *more]
+
+
+def cut_short(shop, request=4, **keywords):
+    shop.fail(request)
+    with pytest.raises(apivtab.ApiError, match=r"^t: "):
+        shop.sync(**keywords)
+
+
+@pytest.mark.parametrize("request_number", [1, 2, 3])
+def test_a_failure_leaves_the_file_as_it_was(shop, request_number):
+    shop.sync()
+    before = shop.file.read_bytes()
+    renamed(shop, "new")
+    cut_short(shop, request_number)
+    assert shop.file.read_bytes() == before
+    shop.sync()
+    assert shop.column("name") == ["new"] * 6 and shop.files == ["shop.db"]
+
+
+@pytest.mark.parametrize("keywords", [{}, {"where": "id <> 2"}, {"incremental": "updated"}])
+@pytest.mark.parametrize(("paging", "name"), [("cursor", "after"), ("total", "offset")])
+def test_a_rerun_checks_the_last_finished_page_and_goes_on_from_there(shop, paging, name, keywords):
+    shop.describe(paging=paging)
+    shop.page_size = 1
+    cut_short(shop, 5, **keywords)
+    assert shop.sync(**keywords).resumed == (3 if "where" in keywords else 4)
+    assert shop.asked(name) == ["3", "4", "5"]
+    assert shop.column("id") == [n for n in range(1, 7) if n != 2 or "where" not in keywords]
+
+
+@pytest.mark.parametrize("where", [None, "id > 0"])
+@pytest.mark.parametrize("cause", ["rows slid", "rows changed", "expired", "old", "damaged", "options", "refresh"])
+def test_a_rerun_starts_again_where_going_on_is_not_safe(shop, monkeypatch, cause, where):
+    shop.page_size = 1
+    cut_short(shop, where=where)
+    if cause == "rows slid":
+        del shop.items[0]
+    elif cause == "rows changed":
+        renamed(shop, "new")
+    elif cause == "expired":
+        shop.fail(1, 410)
+    elif cause == "old":
+        monkeypatch.setattr("time.time", lambda now=time.time: now() + 7200)
+    elif cause == "damaged":
+        (stage,) = shop.file.parent.glob("*.sync")
+        stage.write_bytes(stage.read_bytes()[:20000])
+    report = shop.sync(where=where, refresh=cause == "refresh", options={"x": 1} if cause == "options" else None)
+    assert not report.resumed and shop.files == ["shop.db"]
+    assert shop.sql("SELECT id, name FROM t") == [(item["id"], item["name"]) for item in shop.items]
+
+
+def test_finished_pages_outlast_a_rerun_that_finds_the_api_still_down(shop):
+    shop.page_size = 1
+    cut_short(shop)
+    shop.fail(1)
+    cut_short(shop, 2)
+    assert shop.sync().resumed == 3
+
+
+@pytest.mark.parametrize("mode", ["full", "incremental", "parts"])
+def test_kill_9_at_each_commit_leaves_a_good_copy_and_the_next_run_recovers(shop, tmp_path, mode):
+    shop.items, shop.page_size = [shop.item(n, group="ab"[n % 2]) for n in range(1, 5)], 2
+    shop.describe(shop.ID, "name", shop.UPDATED, '<input name="group"/>', URI="API/t?group={group}")
+    keywords = {"full": {}, "incremental": {"incremental": "updated"}, "parts": {"each": {"group": "a,b"}}}[mode]
+    flags = {"full": [], "incremental": ["--incremental", "updated"], "parts": ["--each", "group=a,b"]}[mode]
+    renamed(shop, "old")
+    shop.sync(**keywords)
+    old = shutil.copy(shop.file, tmp_path)
+    shop.items = [item | {"name": "new", "updated": "2020-02-01T00:00:00Z"} for item in shop.items]
+    shop.describe(shop.ID, "name", "added", shop.UPDATED, '<input name="group"/>', URI="API/t?group={group}")
+    good = [{"old": 4}, {"new": 4}, *([{"new": 2, "old": 2}] if mode == "parts" else [])]
+    found = []
+    for step in itertools.count(1):
+        shutil.copy(old, shop.file)
+        command = [sys.executable, Path(__file__).with_name("killed.py"), str(step), *arguments(shop, *flags)]
+        ran = subprocess.run(command, capture_output=True, text=True)
+        if ran.returncode != -signal.SIGKILL:
+            break
+        found.append(dict(shop.sql("SELECT name, count(*) FROM t GROUP BY 1")))
+        assert found[-1] in good and shop.sql("PRAGMA integrity_check") == [("ok",)]
+        if mode == "incremental":
+            assert shop.mark.startswith("2020-02") == ("new" in found[-1])
+        shop.sync(**keywords)
+        assert shop.column("name") == ["new"] * 4 and shop.files == ["shop.db"]
+    assert ran.returncode == 0, ran.stderr
+    assert all(each in found for each in good)
+
+
+@pytest.mark.parametrize("full", ["the stage", "the file"])
+def test_a_full_disk_leaves_the_last_good_copy(shop, full):
+    shop.sync()
+    if full == "the file":
+        shop.sql("CREATE TABLE ballast AS SELECT zeroblob(3000000)")
+    renamed(shop, "x" * 300_000)
+    limit = shop.file.stat().st_size + 500_000
+    ran = run_process(*arguments(shop), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+    assert ran.code == 1 and "t: cannot write" in ran.err and "Traceback" not in ran.err
+    assert shop.column("name")[0] == "n1"
+    shop.sync()
+    assert shop.column("length(name)") == [300_000] * 6 and shop.files == ["shop.db"]
+
+
+@contextlib.contextmanager
+def paused_sync(shop, *more):
+    """A sync in another process, which waits for its last page until the block ends."""
+    asked, released = threading.Event(), threading.Event()
+    shop.api.requests.clear()
+    shop.before[3] = lambda: (asked.set(), released.wait(30))
+    with start(*arguments(shop, "-o", "MaxConcurrency=1", *more)) as process:
+        try:
+            assert asked.wait(30)
+            yield process
+        finally:
+            released.set()
+        process.communicate(timeout=30)
+
+
+def test_nobody_waits_for_the_file_during_a_large_fetch(shop):
+    shop.sync()
+    renamed(shop, "x" * 3_000_000)
+    with paused_sync(shop) as process, contextlib.closing(sqlite3.connect(shop.file, timeout=0)) as db:
+        assert db.execute("SELECT name FROM t").fetchall()[0] == ("n1",)
+        db.execute("CREATE TABLE mine(a)")
+    assert process.returncode == 0 and shop.column("length(name)") == [3_000_000] * 6
+
+
+def test_ctrl_c_keeps_the_old_copy_and_the_finished_pages(shop):
+    shop.sync()
+    renamed(shop, "new")
+    with paused_sync(shop) as process:
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+    assert shop.column("name")[0] == "n1" and shop.sync().resumed == 4
+
+
+def test_another_table_goes_ahead_while_the_same_table_waits_its_turn(shop):
+    with ThreadPoolExecutor() as pool, paused_sync(shop) as process:
+        assert apivtab.sync(shop.profile, shop.file, name="other").tables["other"].rows == 6
+        with pytest.raises(apivtab.OperationalError, match="another sync of this table"):
+            apivtab.sync(shop.profile, shop.file, wait=0)
+        waiting = [pool.submit(apivtab.sync, shop.profile, shop.file) for _ in range(3)]
+    assert process.returncode == 0 and [each.result().tables["t"].rows for each in waiting] == [6] * 3
+    assert shop.sql("SELECT name, row_count FROM _apivtab_sync") == [("other", 6), ("t", 6)]
+    assert shop.files == ["shop.db"]
+
+
+def test_a_reader_that_never_lets_go_gets_no_half_table_and_no_page_is_lost(shop):
+    shop.sync()
+    renamed(shop, "new")
+    with contextlib.closing(sqlite3.connect(shop.file)) as db:
+        reading = db.execute("SELECT name FROM t")
+        ran = run_process(*arguments(shop, "--wait", "0"))
+        assert ran.code == 1 and "locked" in ran.err and reading.fetchall()[-1] == ("n6",)
+    assert shop.sync().resumed == 6 and shop.column("name") == ["new"] * 6
