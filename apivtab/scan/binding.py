@@ -40,7 +40,7 @@ def keys_of(endpoint: Endpoint, plan: Plan, arguments: Sequence[Argument]) -> It
     """One key for each distinct combination of IN values. NULL or a BLOB matches nothing, so it gives none."""
     choices = []
     for term, argument in zip(plan.terms, arguments, strict=True):
-        if term.use == "limit" or (term.operator == "IS" and argument is None):
+        if term.use == "hint" or (term.operator == "IS" and argument is None):
             continue
         values = [
             value for value in (argument if isinstance(argument, set | list) else [argument]) if value is not None
@@ -58,7 +58,7 @@ def keys_of(endpoint: Endpoint, plan: Plan, arguments: Sequence[Argument]) -> It
 
 def rows_wanted(plan: Plan, arguments: Sequence[Argument]) -> int | None:
     counts = {
-        t.operator: a for t, a in zip(plan.terms, arguments, strict=True) if t.use == "limit" and isinstance(a, int)
+        t.operator: a for t, a in zip(plan.terms, arguments, strict=True) if t.use == "hint" and isinstance(a, int)
     }
     return counts["LIMIT"] + max(counts.get("OFFSET", 0), 0) if counts.get("LIMIT", -1) >= 0 else None
 

@@ -21,9 +21,9 @@ class Constraint(NamedTuple):
 
 
 class Term(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What to do with one argument: send it, find rows by it here, or take it as a hint of how many are wanted."""
+    """What to do with one argument: send it, find rows by it here, or nothing that could change the rows."""
 
-    use: Literal["send", "find", "limit"]
+    use: Literal["send", "find", "hint"]
     column: int
     operator: str
     is_list: bool = False  # The argument is all the values of an IN.

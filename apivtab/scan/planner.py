@@ -8,7 +8,8 @@ from apivtab.scan.pushdown import EQUALS, targets_for
 from apivtab.scan.source import Table
 
 # Far above any local table, so that a join feeds its keys to the API when it can.
-_WHOLE_TABLE = 1e12
+# SQLite rounds costs this large to powers of two, so all the factors are such powers.
+_WHOLE_TABLE = 2.0**40
 # A plan that lacks a value stays possible, since `(repo='a' AND x=1) OR (repo='b' AND y=2)` is first planned with
 # no constraints at all. It fails, naming the value, only if it is run.
 _LACKING = 1e40
@@ -52,13 +53,18 @@ def choose_plan(
             if not is_refused and not sent and _can_find(column, constraint):
                 taken.append((Term("find", index, "="), n, False))
 
+    if not taken and any(column.parameter and not column.parameter.narrows for column in columns):
+        # SQLite splits `base = 'USD' OR rate > 1` into two scans only if both use a constraint. Unsplit, it would
+        # look for USD among the rows of the default base.
+        singles = [(n, c) for n, c in on_columns if c.usable and not c.is_list]
+        taken += [(Term("hint", c.column, c.operator), n, False) for n, c in singles[:1]]
     sort = order[0] if len(order) == 1 and 0 <= order[0][0] < len(columns) else None
     if sort and (not columns[sort[0]].sorts[sort[1]] or any(constraints[n].is_list for _, n, _ in taken)):
         sort = None
     cost, rows = _estimate(table, [term for term, _, _ in taken])
     if not order or sort:
         limits = [(n, c) for n, c in enumerate(constraints) if c.usable and c.operator in ("LIMIT", "OFFSET")]
-        taken += [(Term("limit", -1, c.operator), n, False) for n, c in limits]
+        taken += [(Term("hint", -1, c.operator), n, False) for n, c in limits]
     wanted = {*used, *(c.column for _, c in on_columns), *(sort[:1] if sort else ())} & set(range(len(columns)))
     plan = Plan(
         columns=tuple(sorted(wanted, key=lambda index: (columns[index].echoes, index))),
@@ -67,9 +73,7 @@ def choose_plan(
         local=tuple(local),
         refused=tuple(refused),
     )
-    return Choice(
-        plan, tuple((n, omit) for _, n, omit in taken), cost * _LACKING ** min(lacking + bool(refused), 6), rows
-    )
+    return Choice(plan, tuple((n, omit) for _, n, omit in taken), cost * _LACKING ** min(lacking, 6), rows)
 
 
 def _sending(column: Column, constraint: Constraint, required: bool, whole_lists: bool) -> Term:
@@ -125,10 +129,10 @@ def _estimate(table: Table, terms: list[Term]) -> tuple[float, int]:
     views = {c.name for c, _ in sent if c.parameter and (not c.parameter.narrows or c.name in table.required)}
     narrowing = [(column, term) for column, term in sent if column.name not in views]
     keyed = [column.parameter for column, term in narrowing if term.operator in EQUALS and column.parameter]
-    cost = _WHOLE_TABLE * 0.01 ** min(len(views), 4)
+    cost = _WHOLE_TABLE * 2.0 ** (-7 * min(len(views), 4))
     if keyed and not views:
-        return cost * (1e-10 if any(map(_takes_value, keyed)) else 1e-9) / len(keyed), 10
-    # Two of these must cost more than none. Else SQLite may split `repo IN (SELECT ...) AND (x=1 OR y=2)` into one
+        return cost * 2.0 ** (-33 if any(map(_takes_value, keyed)) else -30) / len(keyed), 10
+    # Two of these must cost no less than none. Else SQLite may split `repo IN (SELECT ...) AND (x=1 OR y=2)` into one
     # scan for each branch, and it does not hand those scans the repo.
-    others = len(terms) - len(views)
-    return cost * (0.55 + 0.2 / others if others > 0 else 1), 10 if keyed or len(terms) > len(sent) else 1000
+    finds = keyed or any(term.use == "find" for term in terms)
+    return cost / 2 if len(terms) > len(sent) or narrowing else cost, 10 if finds else 1000

@@ -147,6 +147,16 @@ def test_a_comparison_that_cannot_be_sent_is_refused(api, connect, test):
     assert rows(con, "SELECT * FROM t a JOIN t b USING (base) WHERE base IS NOT NULL") == [("EUR",)]
 
 
+@pytest.mark.parametrize("other", ["n = 2", "n > 1", "n LIKE '2'"])
+def test_a_parameter_is_sent_from_one_side_of_an_or(api, connect, other):
+    api.route("/t", lambda seen: [seen.query | {"n": n} for n in (1, 2)])
+    con = connect(t=rsd("base", "n:integer", URI="API/t?base={base}"), options={"base": "EUR"})
+    assert sorted(rows(con, f"SELECT * FROM t WHERE base = 'USD' OR {other}")) == [("EUR", 2), ("USD", 1), ("USD", 2)]
+    assert sorted(rows(con, f"SELECT * FROM t WHERE base = 'EUR' OR {other}")) == [("EUR", 1), ("EUR", 2)]
+    with pytest.raises(apivtab.NotSupportedError, match="base is a parameter"):
+        rows(con, f"SELECT * FROM t WHERE base > 'U' OR {other}")
+
+
 def test_limit_and_offset_are_never_pushed_past_a_filter_or_join(api, connect):
     api.route("/t", lambda seen: page_of(seen, numbered(100), 10))
     con = with_keys(connect(t=paged_rsd("offset", "id:integer")), 9)
