@@ -1,10 +1,12 @@
 """Runs a table's own scan for a few pages, with no read-ahead, so that each request can be counted and shown."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from msgspec import Struct
 
+from apivtab.documents import Page
 from apivtab.errors import Error, ProgrammingError
 from apivtab.http import Reply, Request
 from apivtab.profile import Column
@@ -48,6 +50,13 @@ class Run(Struct, kw_only=True):
     @property
     def pages(self) -> list[list[Row]]:
         return [self.rows[start:end] for start, end in pairwise([*self.starts, len(self.rows)])]
+
+    def last_page(self) -> Page | None:
+        """The last reply as the table reads it, whatever paging made of that. None if it is a failure."""
+        if self.exchange and self.replies and (reply := self.replies[-1]).ok:
+            with contextlib.suppress(Error):
+                return self.exchange.pages.reader.read(reply.body, reply.charset)
+        return None
 
 
 class Runner:

@@ -1,22 +1,28 @@
 """Turns what `apivtab new` is given into a draft, and a finished draft into a first query."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import get_args
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_plus
+from xml.sax.saxutils import unescape
 
 from apivtab.errors import OperationalError, OptionError, ProgrammingError
 from apivtab.profile.options import read_options
 from apivtab.sqlite.schema import quoted
-from apivtab.wizard.addresses import draft_from_address
-from apivtab.wizard.draft import Draft, Format, identifier
+from apivtab.wizard.addresses import draft_from_address, is_credential
+from apivtab.wizard.draft import Draft, Format, Parameter, identifier, unused
 
 MAX_SAMPLE_BYTES = 64 << 20
 _FILE_SETTING = re.compile(
     r"page(?:url|token|offset|number|last|size|total)(?:path|base|param)|pagesize|(?:hasmore|error|retry)path|notfound"
     r"|on(?:repeat|short|emptypage|emptycursor|missingrows|badreply|failure)"
+)
+_BODY_FIELD = re.compile(
+    r'"([\w.-]+)"\s*:\s*"((?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+)"'
+    r"|<(?:\w+:)?([\w.-]+)(?:\s[^<>]*)?>([^<]+)(?=</)|(?:^|&)([\w.-]+)=([^&]+)"
 )
 
 
@@ -43,6 +49,7 @@ def start_draft(source: str, name: str | None, given: Mapping[str, str]) -> tupl
             inputs[key].example = read_options({key: value}, expand=True)[key]
         elif not _moved_into(draft, key, value):
             options[spelled.get(key, key)] = value
+    options |= _lift_from_body(draft, options)
     for each in draft.inputs:
         if each.place == "path" and not each.example and each.name not in ("page", "offset"):
             raise OptionError(f"the address has {{{each.name}}}. Give it a value to try: -o {each.variable}=VALUE.")
@@ -72,6 +79,26 @@ def _moved_into(draft: Draft, key: str, value: str) -> bool:
     else:
         return False
     return True
+
+
+def _lift_from_body(draft: Draft, given: Mapping[str, str]) -> dict[str, str]:
+    """A credential typed into the body, as a JSON member, an XML element or a form field, becomes an option."""
+    lifted: dict[str, str] = {}
+    taken = {name.lower() for name in given} | {each.variable.lower() for each in draft.parameters}
+
+    def lift(field: re.Match[str]) -> str:
+        name, value = next(filter(None, field.groups()[0::2])), next(filter(None, field.groups()[1::2]))
+        if not is_credential(name, value) or re.fullmatch(r"\{\w+\}", value):
+            return field[0]
+        variable = unused(identifier(name), taken)
+        lifted[variable] = (
+            json.loads(f'"{value}"') if field[1] else unescape(value) if field[3] else unquote_plus(value)
+        )
+        draft.parameters.append(Parameter(name=variable, place="body", kind="option", secret=True))
+        return f"{{{variable}}}".join(field[0].rsplit(value, 1))
+
+    draft.body = _BODY_FIELD.sub(lift, draft.body)
+    return lifted
 
 
 def _name_in(source: str) -> str:

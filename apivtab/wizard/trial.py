@@ -15,6 +15,7 @@ from apivtab.errors import ApiError, PagingError, ProgrammingError
 from apivtab.http import Client, Reply
 from apivtab.profile import GivenOptions
 from apivtab.profile.manifest import MANIFEST
+from apivtab.profile.options import read_options
 from apivtab.scan import Source, Table
 from apivtab.values.types import SqlValue
 from apivtab.wizard.draft import Column, Draft
@@ -22,6 +23,10 @@ from apivtab.wizard.rendering import render
 from apivtab.wizard.runs import LogEntry, Run, Runner
 from apivtab.wizard.sample import Sample
 from apivtab.wizard.saving import Folder, table_path
+
+_ONE_PAGE = {"EnablePaging": "false"}
+# Someone is waiting, and a wrong guess can make a server fail each time.
+_RETRIES = "2"
 
 
 class Preview(Struct):
@@ -41,7 +46,7 @@ class Trial:
     def __init__(self, folder: Folder, options: GivenOptions = None) -> None:
         self.folder = Path(os.path.expanduser(folder)).resolve()
         self.runner = Runner()
-        self._options = options
+        self._options = read_options(options)
         self._client: Client | None = None
         self._first: Source | None = None
         self._scratch = tempfile.TemporaryDirectory(prefix="apivtab-")
@@ -61,7 +66,7 @@ class Trial:
         A reply of any status is returned. With no reply at all, or a request that cannot be made, it raises.
         """
         columns = [Column(name="_reply", path="/", aggregate=True), *(each for each in draft.columns if each.default)]
-        bare = replace(draft, columns=columns, row_path="", paging=draft.paging | {"EnablePaging": "false"})
+        bare = replace(draft, columns=columns, row_path="", paging=draft.paging | _ONE_PAGE)
         table = self.table(bare)
         if draft.is_local:
             data = table.source.profile.files.read_bytes(draft.address, table.source.client.max_response_size)
@@ -90,6 +95,9 @@ class Trial:
         """Reads up to that many pages. A failure is in the result, beside what came before it."""
         return self.runner.run(self.table(draft), _examples(draft), pages=pages)
 
+    def first_page(self, draft: Draft) -> Run:
+        return self.run(replace(draft, paging=draft.paging | _ONE_PAGE), pages=1)
+
     def table(self, draft: Draft) -> Table:
         if draft.is_local and (self.folder / draft.address).resolve().parent == self.folder:
             sample, staged = self.folder / draft.address, self._stage / Path(draft.address).name
@@ -108,6 +116,10 @@ class Trial:
         path.write_text(text, encoding="utf-8", errors="replace")
         try:
             source = Source(self._stage, self._options)
+            if source.profile.options.get("maxretries") is None:
+                source.close()
+                self._options["maxretries"] = _RETRIES
+                source = Source(self._stage, self._options)
         finally:
             path.unlink()
         source.close()

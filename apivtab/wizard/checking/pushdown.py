@@ -14,6 +14,7 @@ from apivtab.scan.pushdown import targets_for
 from apivtab.values.types import SqlValue
 from apivtab.wizard.checking.subject import Subject
 from apivtab.wizard.draft import Finding
+from apivtab.wizard.runs import Row
 
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq, ">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt,
@@ -84,14 +85,16 @@ def _try_filter(subject: Subject, case: _Case) -> Iterator[Finding]:
         run = subject.run(pages, pushed=pushed)
         found = [row for row in run.rows if holds(row[case.at])]
         lost = subject.absent(expected, found)
-        if run.complete or run.error or not lost:
+        lost = lost if run.complete else _passed_over(subject, expected, found, lost)
+        is_open = not run.complete and not lost and bool(subject.absent(expected, found))
+        if run.error or not is_open:
             break
     hidden = subject.absent(found, expected) if base.complete or not expected else []
     if run.error and expected:
         is_refusal = not isinstance(run.error, ApiError) or run.error.status not in (None, 429, 502, 503, 504)
         message = f'the filter on "{column.name}" fails. {where} gives: {subject.reason(run.error)}'
         yield subject.finding("error" if is_refusal else "warning", message, column=column.name)
-    elif lost and run.complete:
+    elif lost:
         message = (
             f'rows are lost: the filter on "{column.name}" does not mean to the API what it does in SQL. Sent, {where} '
             f"misses {len(lost):,} of the {len(expected):,} rows that match, such as the one with "
@@ -104,11 +107,27 @@ def _try_filter(subject: Subject, case: _Case) -> Iterator[Finding]:
             f"the one with {subject.example(hidden[0])}. Give the column the default that asks for all rows."
         )
         yield subject.finding("error", message, column=column.name)
-    elif lost and not case.rank:
+    elif hidden:
+        message = (
+            f"{where} finds rows, but the first {len(base.rows):,} without a filter have none such. If the API narrows "
+            f'by "{column.name}" unasked, give the column the default that asks for all rows.'
+        )
+        yield subject.finding("warning", message, column=column.name)
+    elif is_open and not case.rank:
         subject.untried.append(f"the filter {column.name} {case.operator}")
     elif not case.rank and case.operator == "=" and len(found) < len(run.rows) and run.pages[0] == base.pages[0]:
         message = f'the API seems to ignore the filter on "{column.name}". Results are right, but no fetching is saved.'
         yield subject.finding("warning", message, column=column.name)
+
+
+def _passed_over(subject: Subject, expected: list[Row], found: list[Row], lacking: list[Row]) -> list[Row]:
+    """Of a reading that stopped early, the rows that it has gone past, if it keeps the order of the unfiltered one."""
+    lacks = set(lacking)
+    present = [row for row in expected if row not in lacks]
+    in_step = all(not subject.absent([ours], [theirs]) for ours, theirs in zip(present[:50], found, strict=False))
+    if len(present) < 2 or not in_step:
+        return []
+    return [row for row in expected[: expected.index(present[-1])] if row in lacks]
 
 
 def _try_sort(subject: Subject, at: int, descending: bool) -> Iterator[Finding]:

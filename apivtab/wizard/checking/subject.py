@@ -24,6 +24,7 @@ class Subject:
         self.pages = pages
         self.untried: list[str] = []  # Checks that the budget or the data left open.
         self._inputs = inputs
+        self._telling: dict[tuple[int, ...], bool] = {}
         self.base = self.run(pages)
         self.keys = [at for at, column in enumerate(self.base.columns) if column.key]
 
@@ -42,7 +43,7 @@ class Subject:
 
     def absent(self, rows: Sequence[Row], among: Sequence[Row]) -> list[Row]:
         """Those of `rows` that `among` lacks: by key, or else by the columns that do not change with each request."""
-        columns = self.keys if self._has_true_key else self._steady(rows, among)
+        columns = self.keys if self.keys and self._tell_apart(tuple(self.keys)) else self._steady(rows, among)
 
         def identity(row: Row) -> Hashable:
             return tuple(row[at] for at in columns)
@@ -118,15 +119,15 @@ class Subject:
             draft.row_path = trees.absolute(names, draft.format)
         return draft
 
-    @cached_property
-    def _has_true_key(self) -> bool:
-        keys = {tuple(row[at] for at in self.keys) for row in self.base.rows}
-        return bool(self.keys) and len(keys) == len(set(self.base.rows))
-
     def _steady(self, rows: Sequence[Row], others: Sequence[Row]) -> list[int]:
         """A column has changed if the two readings share none of its values, though another tells their rows apart."""
         everything = range(len(self.base.columns))
         own = [at for at in everything if not self.base.columns[at].echoes]
         shared = [at for at in own if {row[at] for row in rows} & {row[at] for row in others}]
-        tells_apart = len({tuple(row[at] for at in shared) for row in self.base.rows}) == len(set(self.base.rows))
-        return shared if shared and tells_apart else own
+        return shared if shared and self._tell_apart(tuple(shared)) else own
+
+    def _tell_apart(self, columns: tuple[int, ...]) -> bool:
+        if columns not in self._telling:
+            rows = self.base.rows
+            self._telling[columns] = len({tuple(row[at] for at in columns) for row in rows}) == len(set(rows))
+        return self._telling[columns]

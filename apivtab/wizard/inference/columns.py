@@ -101,27 +101,23 @@ def _is_map(objects: list[dict[str, Any]], names: list[str]) -> bool:
 
 def _names(fields: list[_Field], taken: set[str]) -> list[str]:
     """Fields at the top keep their own names; the others take what is left."""
-    names = [""] * len(fields)
-    for at in sorted(
-        range(len(fields)), key=lambda at: (len(fields[at].keys), not "".join(fields[at].keys).isidentifier())
-    ):
-        parts = [
-            identifier(key.rpartition(":")[2] if _has_prefix(key) else key) for key in fields[at].keys if key != TEXT
-        ]
-        inner = parts
-        while len(inner) > 1 and plain(inner[0]) in _WRAPPERS:
-            inner = inner[1:]
-        choices = [
-            identifier("_".join([*each[:1], *(part.lstrip("_") for part in each[1:])])) for each in (inner, parts)
-        ]
-        if position := re.fullmatch(r"\[(\d+)\]", "".join(fields[at].keys)):
-            choices = [f"column_{int(position[1]) + 1}"]
-        names[at] = unused(next((name for name in choices if name.lower() not in taken), choices[-1]) or "value", taken)
-    return names
+    names = {}
+    for field in sorted(fields, key=lambda field: (len(field.keys), not "".join(field.keys).isidentifier())):
+        choices = _name_choices(field.keys)
+        names[id(field)] = unused(next((name for name in choices if name.lower() not in taken), choices[-1]), taken)
+    return [names[id(field)] for field in fields]
 
 
-def _has_prefix(key: str) -> bool:
-    return isinstance(key, trees.Element) and ":" in key
+def _name_choices(keys: Keys) -> list[str]:
+    """Without wrappers and XML prefixes, and then with them."""
+    if position := re.fullmatch(r"\[(\d+)\]", "".join(keys)):
+        return [f"column_{int(position[1]) + 1}"]
+    full = [key for key in keys if key != TEXT]
+    short = [key.rpartition(":")[2] if isinstance(key, trees.Element) else key for key in full]
+    while len(short) > 1 and plain(short[0]) in _WRAPPERS:
+        short.pop(0)
+    joined = ("_".join(identifier(key).lstrip("_" * bool(at)) for at, key in enumerate(each)) for each in (short, full))
+    return [identifier(name) or "value" for name in joined]
 
 
 def _own_keys(draft: Draft, found: list[tuple[Any, Any, Any]], taken: set[str]) -> list[Found]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -28,7 +29,7 @@ _CURSOR_PARAMETERS = (
     "token",
 )
 _KEY_PARAMETERS = ("starting_after", "after", "after_id", "since_id", "since", "cursor")
-_COUNTERS = (("page", "offset"), ("skip", "start", "_page", "$skip", "pageNumber", "page_number", "page[number]", "p"))
+_COUNTERS = ("page", "offset", "skip", "start", "_page", "$skip", "pageNumber", "page_number", "page[number]", "p")
 _CARRIERS = {"pagetokenparam": "cursor", "pageoffsetparam": "offset", "pagenumberparam": "page"}
 _USUAL_SIZES = (10, 15, 20, 24, 25, 30, 40, 50, 60, 100, 200, 250, 500, 1000, 2000, 5000, 10000)
 
@@ -39,6 +40,18 @@ class Guess(Struct, kw_only=True):
     paging: dict[str, str]
     summary: str
     in_body: bool = False  # The position goes in the request's JSON body, and not in its query.
+    blind: bool = False  # Nothing in the request or the reply suggests this parameter.
+
+    @property
+    def counts(self) -> bool:
+        return self.setting in ("pagenumberparam", "pageoffsetparam")
+
+    @property
+    def first(self) -> int:
+        return int(self.paging[self.setting].partition(";")[2] or self.setting == "pagenumberparam")
+
+    def with_settings(self, settings: dict[str, str]) -> "Guess":
+        return replace(self, paging=self.paging | settings)
 
     @property
     def setting(self) -> str:
@@ -61,7 +74,7 @@ class Guess(Struct, kw_only=True):
             parameters.remove(size)
             # With next links, OData's $top ends the whole list and not a page.
             if size.name != "$top" or self.setting:
-                paging |= {"pagesizeparam": size.name, "pagesize": size.example or size.value}
+                paging |= {"pagesizeparam": size.name, "pagesize": paging.pop("pagesize", size.example or size.value)}
         if not self.in_body:
             return replace(draft, parameters=parameters, paging=draft.paging | paging)
         _, _, first = paging.pop(self.setting).partition(";")
@@ -76,10 +89,25 @@ def is_size(parameter: Parameter) -> bool:
 
 
 def is_position(parameter: Parameter) -> bool:
-    """Whether it surely says which page is wanted. `start` and `after` may as well be filters."""
+    """Whether it says which page is wanted. `start=2020` and `after=2020-01-07` are filters."""
     name, value = plain(parameter.name), parameter.example or parameter.value
-    counts = (POSITION_PAGE.fullmatch(name) or POSITION_OFFSET.fullmatch(name)) and (value.isdecimal() or not value)
-    return parameter.place == "query" and parameter.kind != "option" and bool(counts or POSITION_CURSOR.fullmatch(name))
+    if parameter.place != "query" or parameter.kind not in ("input", "constant"):
+        return False
+    if name in ("start", "p"):
+        return value.isdecimal() and len(value) < 4
+    if name == "after":
+        return bool(re.match(r"\w*[A-Za-z]", value))
+    if POSITION_PAGE.fullmatch(name) or POSITION_OFFSET.fullmatch(name):
+        return value.isdecimal() or not value
+    return bool(POSITION_CURSOR.fullmatch(name))
+
+
+def first_value(position: Parameter) -> str:
+    """For an API that insists on the parameter."""
+    name, value = plain(position.name), position.example or position.value
+    if value in ("0", "1") or not (value.isdecimal() or not value) or POSITION_CURSOR.fullmatch(name):
+        return value
+    return "1" if POSITION_PAGE.fullmatch(name) or name == "p" else "0"
 
 
 def is_usual_size(rows: int) -> bool:
@@ -95,19 +123,24 @@ def guess_paging(draft: Draft, sample: Sample) -> list[Guess]:
     asked += re.findall(r'"([\w$]+)"\s*:', draft.body) + re.findall(r"\$(\w+)\s*:", draft.body)
     is_hinted = bool(hints.signs_of_more(rows)) or any(is_size(each) or is_position(each) for each in draft.parameters)
     guesses = [*_links(hints, sample), *_cursors(hints, asked), *_counters(draft, hints, asked)]
-    by_key = list(_last_keys(draft, asked))
+    by_key = list(_last_keys(draft, sample, asked))
     if any(hint.value for hint in hints.more):
         guesses += by_key[:2]
-    if is_hinted or (draft.method.upper() == "GET" and (rows > 1 or draft.row_path == "/json")):
-        guesses += [_counter(name) for name in _COUNTERS[0]]
-    if is_hinted or (draft.method.upper() == "GET" and is_usual_size(rows)):
-        guesses += [*map(_counter, _COUNTERS[1]), *by_key]
+    # Only a GET is sure to be harmless to repeat on no evidence.
+    is_get = draft.method.upper() == "GET"
+    if is_hinted or (is_get and (rows > 1 or sample.unmasked.lstrip().startswith("["))):
+        guesses += [replace(_counter(name), blind=True) for name in _COUNTERS]
+    if is_hinted or (is_get and is_usual_size(rows)):
+        guesses += by_key
     if body_text(draft).startswith("{"):
         in_query = {each.name for each in draft.parameters if each.place == "query"}
         guesses = [
             replace(each, in_body=bool(each.setting) and each.parameter not in in_query) for each in guesses
         ] + guesses
-    return list({(*each.paging.items(), each.in_body): each for each in guesses}.values())
+    distinct: dict[object, Guess] = {}
+    for guess in guesses:
+        distinct.setdefault((*guess.paging.items(), guess.in_body), guess)
+    return list(distinct.values())
 
 
 def _links(hints: Hints, sample: Sample) -> Iterator[Guess]:
@@ -145,23 +178,27 @@ def _parameters_for(hint: Hint) -> Iterable[str]:
     )
 
 
-def _last_keys(draft: Draft, asked: list[str]) -> Iterator[Guess]:
+def _last_keys(draft: Draft, sample: Sample, asked: list[str]) -> Iterator[Guess]:
     keys = [column for column in draft.columns if column.key]
-    if len(keys) == 1 and "name()" not in keys[0].path and not draft.row_path.endswith("]"):
-        path = f"{draft.row_path}[-1]/{keys[0].path}"
-        for name in sorted(_KEY_PARAMETERS, key=lambda name: name not in asked):
-            paging = {"pagetokenpath": path, "pagetokenparam": name}
-            yield Guess(paging=paging, summary=f"sends the last row's {keys[0].name} as {name}")
+    if len(keys) != 1 or "name()" in keys[0].path or draft.row_path.endswith("]"):
+        return
+    path = f"{draft.row_path}[-1]/{keys[0].path}"
+    values: list[Any] = [node.get(keys[0].path) for node, _, _ in trees.records(draft, sample) if type(node) is dict]
+    # Rows in another order than their ids' would be skipped by "greater than the last id".
+    is_jumbled = all(type(value) is int for value in values) and sorted(values) not in (values, values[::-1])
+    for name in sorted(_KEY_PARAMETERS[:1] if is_jumbled else _KEY_PARAMETERS, key=lambda name: name not in asked):
+        paging = {"pagetokenpath": path, "pagetokenparam": name}
+        yield Guess(paging=paging, summary=f"sends the last row's {keys[0].name} as {name}")
 
 
 def _counters(draft: Draft, hints: Hints, asked: list[str]) -> Iterator[Guess]:
     for placeholder, setting in (("{page}", "pagenumberparam"), ("{offset}", "pageoffsetparam")):
         if placeholder in draft.address + draft.body and placeholder[1:-1] not in (p.name for p in draft.parameters):
             yield Guess(paging={setting: ""}, summary=f"counts in {placeholder}")
-    at_start = {each.name for each in draft.parameters if each.value in ("0", "1")}
+    at_start = {each.name for each in draft.parameters if each.value in ("0", "1") or is_position(each)}
     at_start.update(re.findall(r'"(\w+)"\s*:\s*[01]\b', draft.body))
     for name in asked:
-        is_vague = name in at_start and plain(name) in ("start", "from", "p", "index", "first")
+        is_vague = name in at_start and plain(name) in ("start", "from", "p", "index")
         if POSITION_PAGE.fullmatch(plain(name)) or POSITION_OFFSET.fullmatch(plain(name)) or is_vague:
             yield _counter(name)
     yield from (_counter(hint.name.lstrip("@")) for hint in hints.offsets)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from apivtab.documents import lookup
+from apivtab.http.messages import Headers
 from apivtab.paging import Facts
 from apivtab.wizard.draft import Draft
 from apivtab.wizard.inference import trees
@@ -27,6 +28,7 @@ _CURSOR = re.compile(
     r"\w*next\w*|\w*cursor\w*|after|\w*(?:page|continuation|pagination|paging|resumption|skip)token|continuation"
     r"|continue|\w\wcontinue|marker|bookmark|scrollid|lastevaluatedkey|lastkey"
 )
+_NOT_PAGING = {"sync", "update", "run", "refresh", "reset", "date", "time", "at", "day", "poll", "unix", "utc"}
 _BACKWARD = re.compile(r"prev|before|^start|^first|^self|^current")
 _MORE = re.compile(r"has(?:more|next)\w*|more\w*|\w*truncated|nextpageexists|exceededtransferlimit")
 _NO_MORE = re.compile(r"(?:is)?last(?:page)?|done|endofstream")
@@ -59,22 +61,23 @@ class Hints(Struct):
     offsets: list[Hint] = []
     sizes: list[Hint] = []
 
-    def signs_of_more(self, rows: int) -> list[Hint]:
-        """What says that this page is not the last."""
-        stated = [
+    def states_more(self, rows: int) -> list[Hint]:
+        """What says outright that there are more rows than these."""
+        return [
             *(hint for hint in self.more if hint.value),
             *(hint for hint in self.totals if (hint.number or 0) > rows),
             *(hint for hint in self.last_pages if (hint.number or 0) > 1),
         ]
-        return stated if self.more and not stated else [*stated, *self.links, *self.cursors]
 
-    def signs_of_paging(self) -> bool:
-        return any((self.links, self.cursors, self.dormant, self.more, self.last_pages, self.pages, self.offsets))
+    def signs_of_more(self, rows: int) -> list[Hint]:
+        """A link or a cursor suggests it too, unless the reply also says that this is the last page."""
+        stated = self.states_more(rows)
+        return stated if self.more and not stated else [*stated, *self.links, *self.cursors]
 
 
 def hints_in(draft: Draft, sample: Sample) -> Hints:
     hints = Hints()
-    if link := Facts("", sample.headers, 0, {}).at(LINK_HEADER):
+    if link := Facts("", Headers(sample.headers.items()), 0, {}).at(LINK_HEADER):
         hints.links.append(Hint(LINK_HEADER, "next", link))
     for hint in envelope(draft, sample):
         _sort(hint, hints)
@@ -97,7 +100,7 @@ def _sort(hint: Hint, hints: Hints) -> None:
     elif truth is not None and _NO_MORE.fullmatch(name):
         hints.more.append(Hint(f"!{hint.path}", hint.name, not truth))
     elif _CURSOR.fullmatch(name) and not _BACKWARD.search(name) and truth is not True:
-        if re.search("sync|update|run|refresh|reset", name):
+        if _NOT_PAGING.intersection(words(hint.name)):
             return
         is_empty = value in (None, "") or truth is False
         (hints.dormant if is_empty else hints.links if _LINK.match(str(value)) else hints.cursors).append(hint)

@@ -5,6 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from apivtab.documents import Shape, reader_for
+from apivtab.errors import ReplyError
 from apivtab.wizard.draft import Column, Draft, Parameter, identifier, unused
 from apivtab.wizard.inference import trees
 from apivtab.wizard.inference.columns import Found, columns_of
@@ -21,6 +23,7 @@ def infer(draft: Draft, sample: Sample, *later: Sample) -> Draft:
     """
     draft = replace(draft, format=format_for(draft, sample), notes=list(draft.notes))
     if not draft.row_path and draft.format != "csv":
+        _refuse_failure(draft, sample)
         keys, others = find_rows(trees.parse(sample, draft.format), _topics(draft, sample), draft.format == "xml")
         draft.row_path = trees.absolute(keys, draft.format)
         if others:
@@ -37,6 +40,13 @@ def infer(draft: Draft, sample: Sample, *later: Sample) -> Draft:
 def infer_columns(draft: Draft, sample: Sample) -> list[Column]:
     """The columns of the records at the draft's row path."""
     return infer(draft, sample).columns
+
+
+def _refuse_failure(draft: Draft, sample: Sample) -> None:
+    """An error inside a 200 would otherwise make a fine table of one row."""
+    page = reader_for(Shape(format=draft.format)).read(sample.body, sample.charset, redact=sample.redact)
+    if page.failure is not None:
+        raise ReplyError(f"{sample.url} reports a failure: {sample.redact(page.failure)[:500]}", sample.status)
 
 
 def _topics(draft: Draft, sample: Sample) -> list[str]:

@@ -1,0 +1,215 @@
+"""`check` finds each kind of fault, and none in a sound profile."""
+
+import pytest
+
+from apivtab import wizard
+from support.cli import run
+from support.profiles import rsd
+from support.server import Answer
+
+ROWS = [
+    {"id": n, "state": "open" if n % 3 else "closed", "day": f"2020-01-{n:02}", "owner": {"name": f"o{n % 4}"}}
+    for n in range(1, 24)
+]
+KEY = '<attr name="id" xs:type="integer" key="true" other:xPath="id"/>'
+OTHERS = ("state", "day:date", '<attr name="owner" other:xPath="/json/items/owner/name"/>')
+OFFSETS = {"pageoffsetparam": "offset", "pagesizeparam": "limit", "pagesize": 10}
+
+
+def listing(keep=lambda row, query: True, rows=ROWS, extra=lambda start, found: {}):
+    def answer(seen):
+        query = seen.query
+        found = [row for row in rows if keep(row, query)]
+        if "sort" in query:
+            found.sort(key=lambda row: row[query["sort"]])
+        size = min(int(query.get("limit", 10)), 10)
+        start = int(query.get("offset", 0)) + int(query.get("page", 0)) * size
+        return {"items": found[start : start + size], **extra(start, found)}
+
+    return answer
+
+
+def table(*columns, **settings):
+    return rsd(*(columns or (KEY, *OTHERS)), URI="API/t", RepeatElement="/items", **settings)
+
+
+def filtered(name, kind, attributes):
+    return table(KEY, f'<attr name="{name}" xs:type="{kind}" other:xPath="{name}" {attributes}/>', **OFFSETS)
+
+
+@pytest.fixture
+def check(api, profile):
+    def checked(text, answer=None, *args):
+        api.route("/t", answer or listing())
+        return run("check", "-p", profile(t=text), *args)
+
+    return checked
+
+
+def test_a_sound_profile_has_no_finding(api, check):
+    def keep(row, query):
+        in_range = query.get("since", "") <= row["day"] <= query.get("until", "9")
+        return in_range and query.get("state", row["state"]) == row["state"]
+
+    columns = (
+        '<attr name="state" other:xPath="state" other:filter="state" other:sortasc="sort=state"/>',
+        '<attr name="day" xs:type="date" other:xPath="day" other:filter="since:>=,>;until:<=,<"/>',
+    )
+    ran = check(table(KEY, *columns, "owner", **OFFSETS), listing(keep))
+    assert (ran.code, ran.out) == (0, f"t: checked all 23 rows in {len(api.calls)} requests.\n0 errors, 0 warnings.\n")
+    assert {"state", "since", "until", "sort"} <= {name for seen in api.requests for name in seen.query}
+
+
+def test_all_faults_of_all_files_come_together_with_their_lines(api, profile):
+    folder = profile(
+        a=rsd('<attr name="x" other:xPath="a["/>', "y:intger", '<attr name="z" other:filter="a b"/>', pageurlpth="/n"),
+        b=rsd("id", URI="API/t", pagetokenpath="/next"),
+        c="<api:script>\n<api:info>",
+        d=rsd("id", URI="API/t?api_key=0123456789abcdef"),
+        **{"profile.toml": "[options]\n"},
+    )
+    ran = run("check", "-p", folder, "--offline")
+    assert [line.split(": ")[:2] for line in ran.out.splitlines()[:-1]] == [
+        ["a.rsd:3", "error"],
+        ["a.rsd:4", "warning"],
+        ["a.rsd:5", "error"],
+        ["a.rsd:7", "error"],
+        ["b.rsd:6", "error"],
+        ["c.rsd:2", "error"],
+        ["d.rsd:5", "warning"],
+    ]
+    assert ran.code == 1 and not api.calls and "0123456789" not in ran.out
+
+
+def test_a_broken_manifest_hides_no_other_fault(profile):
+    ran = run("check", "-p", profile(a=rsd("id", RepeatElement="/a["), **{"profile.toml": "x = \n"}))
+    assert ran.code == 1 and "a.rsd:5: error" in ran.out and "profile.toml:1: error" in ran.out
+
+
+def test_unsaved_text_is_checked_in_its_folder_and_not_written(profile):
+    folder = profile(**{"part.rsb": '<api:script><api:set attr="onshort" value="no"/></api:script>'})
+    found = wizard.text_faults(folder, "t", rsd("id", URI="http://127.0.0.1/", before='<api:include file="part.rsb"/>'))
+    assert [(each.file, each.line, each.level) for each in found] == [("part.rsb", 1, "error")]
+    assert [path.name for path in folder.iterdir()] == ["part.rsb"]
+
+
+def test_columns_that_do_not_fit_the_replies_are_warnings(check):
+    ran = check(table(KEY, "stat", '<attr name="n" xs:type="integer" other:xPath="day"/>', **OFFSETS))
+    assert ran.code == 0
+    assert 't.rsd:4: warning: "stat" is NULL in all 23 rows' in ran.out and 'Did you mean "state"?' in ran.out
+    assert '"n" is of type integer, but 23 of 23 values are not' in ran.out and "'2020-01-01'" in ran.out
+    assert "no column maps these fields: state, owner/name." in ran.out
+    assert check(table(KEY, "stat", **OFFSETS), None, "--strict").code == 1
+
+
+def test_a_key_that_repeats(check):
+    ran = check(table("id", '<attr name="state" key="true"/>', **OFFSETS))
+    assert ran.code == 1 and 'the key "state" repeats' in ran.out
+
+
+def with_next(start, found):
+    return {"next": f"/t?offset={start + 10}" if start + 10 < len(found) else None}
+
+
+STEPS_OF_20 = '<api:call op="jsonproviderGet"><api:set attr="rows@next" value="[o | add([n])]"/><api:push/></api:call>'
+SCRIPTED = (
+    '<api:set attr="o" value="[rows@next | def(0)]"/><api:set attr="n" value="[_input.limit]"/>'
+    '<api:set attr="URI" value="API/t?offset=[o]&limit=[n]"/>'
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "answer", "words"),
+    [
+        (table(), listing(), "the API gives more"),
+        (table(pageurlpath="/nxt"), listing(extra=with_next), "pageurlpath is /nxt, which never matched"),
+        (table(), lambda _: {"items": ROWS[:3], "total": 23}, "/json/total"),
+        (table(pagenumberparam="page"), listing(), "counts page from 0"),
+        (table(pageoffsetparam="offset;1"), listing(), "counts offset from 0"),
+        (table(pagetotalpath="/count", **OFFSETS), listing(extra=lambda *_: {"count": 10}), "pagetotalpath /count"),
+        (table(pagenumberparam="offset;0"), listing(), "repeats"),
+        (table(pagenumberparam="seite"), listing(), "repeats the records of page 1"),
+        (
+            table(pagenumberparam="p", pagesizeparam="n", pagesize=15),
+            lambda seen: {"items": ROWS[(int(seen.query["p"]) - 1) * (n := int(seen.query["n"])) :][: min(n, 10)]},
+            "page size 6 gives rows that the file's page size does not, such as the one with id 11",
+        ),
+        (
+            rsd(KEY, '<input name="limit" default="20"/>', RepeatElement="/items", before=SCRIPTED, get=STEPS_OF_20),
+            listing(),
+            "id 11",
+        ),
+        (table(), lambda _: Answer({"message": "gone"}, 410), "gone"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "<" not in value else "",
+)
+def test_paging_that_loses_rows(check, text, answer, words):
+    ran = check(text, answer)
+    assert ran.code == 1 and words in ran.out
+
+
+def test_a_next_link_that_is_null_has_matched(check):
+    assert check(table(pageurlpath="/next"), listing(rows=ROWS[:3], extra=with_next), "--strict").code == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "attributes", "keep"),
+    [
+        ("state", "string", 'other:filter="s"', lambda row, q: q.get("s", "OPEN") == "OPEN"),
+        ("state", "string", 'other:filter="s"', lambda row, q: row["state"] == q.get("s", "open")),
+        ("state", "string", 'other:filter="s"', lambda row, q: q.get("s") != "closed"),
+        ("day", "date", 'other:filter="since:>="', lambda row, q: row["day"] <= q.get("since", "9")),
+        ("day", "date", 'other:filter="d:>=;e:<="', lambda row, q: "e" not in q or row["id"] % 2),
+        ("n", "integer", 'other:filter="min:>="', lambda row, q: row["n"] > int(q.get("min", 0))),
+    ],
+    ids=["other values", "narrows unasked", "one value", "other way round", "upper bound", "excludes its bound"],
+)
+def test_a_filter_that_loses_rows_is_named(check, name, kind, attributes, keep):
+    ran = check(filtered(name, kind, attributes), listing(keep, [row | {"n": row["id"]} for row in ROWS]))
+    (error,) = [line for line in ran.out.splitlines() if ": error: " in line]
+    assert ran.code == 1 and error.startswith("t.rsd:4: error: rows are lost") and f'"{name}"' in error
+
+
+def test_a_filter_that_the_api_ignores_loses_nothing(check):
+    ran = check(filtered("state", "string", 'other:filter="s"'))
+    assert ran.code == 0 and "seems to ignore" in ran.out
+
+
+def test_a_sort_that_the_api_does_not_make(check):
+    ran = check(filtered("state", "string", 'other:sortdesc="sort=state"'))
+    assert ran.code == 1 and "ORDER BY state DESC fails" in ran.out
+
+
+def test_a_value_that_changes_with_each_request_is_no_lost_row(api, check):
+    def stamped(seen):
+        return {"items": [row | {"at": len(api.calls)} for row in listing()(seen)["items"]]}
+
+    assert check(table("id:integer", "at:integer", **OFFSETS), stamped).code == 0
+
+
+@pytest.mark.parametrize("budget", [1, 9, 40])
+def test_a_huge_table_is_checked_within_the_budget(api, check, budget):
+    rows = [{"id": n, "n": n * 7919 % 5000} for n in range(5000)]
+    answer = listing(lambda row, query: int(query.get("min", 0)) <= row["n"] <= int(query.get("max", 5000)), rows)
+    ran = check(filtered("n", "integer", 'other:filter="min:>=;max:<="'), answer, "--budget", budget)
+    assert ran.code == 0 and "checked the first" in ran.out and 0 < len(api.calls) <= budget
+
+
+def test_a_filter_that_loses_rows_of_a_huge_table(check):
+    rows = [{"id": n, "n": n} for n in range(5000)]
+    answer = listing(lambda row, query: row["n"] > int(query.get("min", -1)), rows)
+    ran = check(filtered("n", "integer", 'other:filter="min:>="'), answer)
+    assert ran.code == 1 and '"n"' in ran.out
+
+
+def test_a_table_that_needs_an_input_is_tried_once_it_is_given(api, profile):
+    api.route("/ada", [{"id": 1}])
+    folder = profile(t=rsd("id", '<input name="user" required="true"/>', URI="API/{user}"))
+    assert "-o user=..." in run("check", "-p", folder).out and not api.calls
+    assert "checked all 1 row" in run("check", "-p", folder, "-o", "user=ada").out
+
+
+def test_a_secret_that_the_api_echoes_is_not_shown(api, profile):
+    api.route("/t", lambda seen: [{"id": seen.query["token"]}])
+    ran = run("check", "-v", "-p", profile(t=rsd("id:integer", URI="API/t?token={token}")), "-o", "token=hunter22")
+    assert "'***'" in ran.out and "hunter22" not in ran.out + ran.err

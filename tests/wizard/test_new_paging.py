@@ -1,0 +1,255 @@
+"""What `new` writes gives all of an API's rows, or says that it does not."""
+
+import pytest
+
+import apivtab
+from support.cli import run
+from support.server import Answer
+
+SIZE = 7
+
+
+class Pages:
+    """One request to an API of `count` rows."""
+
+    def __init__(self, seen, count, base):
+        self.seen, self.query, self.count, self.base = seen, seen.query, count, base
+
+    def number(self, name, default=0):
+        return int(self.query.get(name) or default)
+
+    def at(self, start, size=SIZE):
+        self.start, self.end = start, start + size
+        self.more = self.end < self.count
+        return [{"id": n + 1, "name": f"n{n}"} for n in range(start, min(self.end, self.count))]
+
+    def offset(self, name="offset", size="limit", first=0):
+        return self.at(max(self.number(name, first) - first, 0), min(self.number(size, SIZE), SIZE))
+
+    def page(self, name="page", first=1, size="per_page"):
+        size = min(self.number(size, SIZE), SIZE)
+        return self.at(max(self.number(name, first) - first, 0) * size, size)
+
+    def cursor(self, name, size="limit"):
+        return self.at(int((self.query.get(name) or "c0")[1:]), min(self.number(size, SIZE), SIZE))
+
+    def next(self, text, otherwise=None):
+        return text.format(base=self.base, end=self.end) if self.more else otherwise
+
+    @property
+    def pages(self):
+        return -(-self.count // SIZE)
+
+
+def xml(rows):
+    return "".join(f"<entry><id>{row['id']}</id><name>{row['name']}</name></entry>" for row in rows)
+
+
+def csv(rows):
+    return "id,name\n" + "".join(f"{row['id']},{row['name']}\n" for row in rows)
+
+
+STYLES = {
+    "next link": lambda p: {"results": p.offset("o"), "count": p.count, "next": p.next("{base}/t?o={end}")},
+    "relative link": lambda p: {"data": p.offset("o"), "paging": {"next": p.next("?o={end}")}},
+    "HAL": lambda p: {
+        "_embedded": {"things": p.offset("o")},
+        "_links": {"self": {"href": "/t"}} | ({"next": {"href": p.next("/t?o={end}")}} if p.more else {}),
+    },
+    "list of links": lambda p: {
+        "content": p.offset("o"),
+        "links": [{"rel": "self", "href": "/t"}] + [{"rel": "next", "href": p.next("/t?o={end}")}] * p.more,
+    },
+    "OData": lambda p: (
+        {"value": p.offset("$skiptoken")} | ({"@odata.nextLink": p.next("{base}/t?$skiptoken={end}")} if p.more else {})
+    ),
+    "Salesforce": lambda p: {"records": p.offset("o"), "done": not p.more, "nextRecordsUrl": p.next("/t?o={end}")},
+    "Link header": lambda p: Answer(p.offset("o"), headers={"Link": p.next('</t?o={end}>; rel="next"', "")}),
+    "Stripe": lambda p: {"object": "list", "data": p.offset("starting_after"), "has_more": p.more, "url": "/v1/t"},
+    "Slack": lambda p: {
+        "ok": True,
+        "members": p.cursor("cursor"),
+        "response_metadata": {"next_cursor": p.next("c{end}", "")},
+    },
+    "Google": lambda p: {"items": p.cursor("pageToken"), "nextPageToken": p.next("c{end}")},
+    "Notion": lambda p: {"results": p.cursor("start_cursor"), "next_cursor": p.next("c{end}"), "has_more": p.more},
+    "Airtable": lambda p: {"records": p.cursor("offset")} | ({"offset": p.next("c{end}")} if p.more else {}),
+    "Relay": lambda p: {"nodes": p.cursor("after"), "pageInfo": {"hasNextPage": p.more, "endCursor": f"c{p.end}"}},
+    "cursor in a header": lambda p: Answer(p.cursor("cursor"), headers={"X-Next-Cursor": p.next("c{end}", "")}),
+    "next page's number": lambda p: {"data": p.page(), "next_page": p.end // SIZE + 1 if p.more else None},
+    "offset and total": lambda p: {"issues": p.offset("startAt"), "startAt": p.start, "total": p.count},
+    "total alone": lambda p: {"items": p.offset(), "total": p.count},
+    "skip and total": lambda p: {"items": p.offset("skip"), "total": p.count},
+    "offset from 1": lambda p: {"items": p.offset(first=1), "total": p.count},
+    "offset that counts pages": lambda p: {"items": p.page("offset", first=0), "total": p.count},
+    "count of this page": lambda p: {"items": (rows := p.offset()), "count": len(rows)},
+    "total that counts pages": lambda p: {"items": p.page(), "page": 1, "total": p.pages},
+    "capped total": lambda p: {"items": p.offset(), "total": min(p.count, 42)},
+    "page and last page": lambda p: {"data": p.page(), "meta": {"page": p.number("page", 1), "last_page": p.pages}},
+    "Spring": lambda p: {"content": p.page(first=0), "number": 0, "totalPages": p.pages, "last": not p.more},
+    "has_more and pages": lambda p: {"items": p.page(), "has_more": p.more},
+    "bare pages": lambda p: p.page(),
+    "bare pages from 0": lambda p: p.page(first=0),
+    "bare offsets": lambda p: p.offset(),
+    "bare start": lambda p: p.offset("start"),
+    "total in a header": lambda p: Answer(p.page("_page"), headers={"X-Total-Count": p.count}),
+    "404 past the end": lambda p: p.page() or Answer({"detail": "Invalid page."}, 404),
+    "last page past the end": lambda p: p.page() or p.at((p.pages - 1) * SIZE),
+    "no list past the end": lambda p: {"items": rows} if (rows := p.page()) else {"message": "no more"},
+    "World Bank": lambda p: [{"page": 1, "pages": p.pages, "total": p.count}, p.page()],
+    "Atom": lambda p: (
+        '<feed xmlns="http://www.w3.org/2005/Atom"><id>f</id><title>t</title><link rel="self" href="/t"/>'
+        + xml(p.offset("o"))
+        + p.next('<link rel="next" href="/t?o={end}"/>', "")
+        + "</feed>"
+    ),
+    "S3": lambda p: (
+        f'<s:List xmlns:s="urn:s" xmlns="urn:s">{xml(p.cursor("continuation-token"))}'
+        + f"<IsTruncated>{str(p.more).lower()}</IsTruncated>"
+        + p.next("<NextContinuationToken>c{end}</NextContinuationToken>", "")
+        + "</s:List>"
+    ),
+    "XML pages": lambda p: f'<list total="{p.count}">{xml(p.page())}</list>',
+    "CSV pages": lambda p: csv(p.page()),
+}
+
+
+def serve(api, style, count):
+    api.route("/t", lambda seen: style(Pages(seen, count, api.url)))
+
+
+def ids(made):
+    return [number for (number,) in made.query("SELECT id FROM t")]
+
+
+@pytest.mark.parametrize("count", [10, 66])
+@pytest.mark.parametrize("style", STYLES)
+def test_every_row_arrives_and_check_agrees(api, new, style, count):
+    serve(api, STYLES[style], count)
+    made = new("/t")
+    assert (made.code, made.err) == (0, "")
+    assert "page 2 had new rows" in made.out and len(api.calls) <= 16
+    assert ids(made) == list(range(1, count + 1))
+    checked = run("check", "-p", made.folder, "--strict")
+    assert checked.code == 0, checked.out
+
+
+@pytest.mark.parametrize("style", ["next link", "Stripe", "Slack", "Notion", "bare pages", "total alone", "Spring"])
+def test_an_api_that_fits_on_one_page_today_is_still_whole_when_it_grows(api, new, style):
+    serve(api, STYLES[style], 4)
+    made = new("/t")
+    assert made.err == "" and ids(made) == [1, 2, 3, 4]
+    serve(api, STYLES[style], 30)
+    assert ids(made) == list(range(1, 31))
+
+
+@pytest.mark.parametrize(
+    ("style", "query"),
+    [
+        ("bare pages", "page=3&per_page=100"),
+        ("bare pages from 0", "page=0"),
+        ("bare offsets", "offset=14&limit=5"),
+        ("bare offsets", "limit=1"),
+        ("bare start", "start=14"),
+        ("Relay", "after=c14"),
+        ("bare pages", "page={page}"),
+        ("Slack", "cursor=c14&limit=3"),
+        ("Google", "pageToken=c14"),
+        ("Stripe", "limit=3&starting_after=9"),
+    ],
+)
+def test_an_address_from_a_later_page_or_with_a_clamped_size_still_gives_all(api, new, style, query):
+    serve(api, STYLES[style], 30)
+    made = new(f"/t?{query}")
+    assert made.err == "" and ids(made) == list(range(1, 31))
+    assert "<input" not in made.text
+
+
+def test_a_server_that_caps_a_page_but_skips_by_the_size_asked_for(api, new):
+    serve(api, lambda p: p.at((p.number("page", 1) - 1) * p.number("per_page"), min(p.number("per_page"), SIZE)), 30)
+    assert ids(new("/t?per_page=10")) == list(range(1, 31))
+
+
+def test_a_parameter_that_only_looks_like_a_position_stays(api, new):
+    api.route("/t", lambda seen: [{"id": 1}, {"id": 2}] if seen.query.get("page") != "9" else [{"id": 9}])
+    made = new("/t?page=9")
+    assert "could not be proven" in made.err and ids(made) == [9]
+
+
+def test_an_api_with_no_paging_costs_two_requests(api, new):
+    api.route("/t", [{"id": 1}, {"id": 2}])
+    assert new("/t").err == "" and len(api.calls) == 2
+
+
+def test_odata_top_does_not_cap_the_table(api, new):
+    def odata(p):
+        p.count = min(p.count, p.number("$top", p.count))
+        return {"value": p.offset("o"), "@odata.nextLink": p.next(f"/t?o={{end}}&$top={p.count}")}
+
+    serve(api, odata, 30)
+    assert ids(new("/t?$top=10")) == list(range(1, 31))
+
+
+def test_a_page_number_in_the_path(api, new):
+    api.route("/t/*", lambda seen: Pages(seen, 20, "").at((int(seen.path[3:]) - 1) * SIZE))
+    assert ids(new("/t/{page}")) == list(range(1, 21))
+
+
+def test_a_link_that_starts_below_the_apis_root(api, new):
+    api.route("/api/v2/t", lambda seen: {"rows": (p := Pages(seen, 20, "")).offset("o"), "next": p.next("/t?o={end}")})
+    assert ids(new("/api/v2/t")) == list(range(1, 21))
+
+
+@pytest.mark.parametrize(
+    ("body", "cursor"),
+    [
+        ('{"filter": {"tags": ["a"]}}', lambda body: body.get("cursor")),
+        (
+            '{"query": "query($after: String) { t(after: $after) { id } }"}',
+            lambda b: b.get("variables", {}).get("after"),
+        ),
+    ],
+)
+def test_a_cursor_in_a_posted_body(api, new, body, cursor):
+    def answer(seen):
+        pages = Pages(seen, 20, "")
+        return {"data": pages.at(int(cursor(seen.json) or 0)), "next_cursor": pages.next("{end}")}
+
+    api.route("/t", answer)
+    made = new("/t", Method="POST", Body=body)
+    assert ids(made) == list(range(1, 21))
+    assert {seen.method for seen in api.requests} == {"POST"} and not (made.folder / "profile.toml").exists()
+
+
+@pytest.mark.parametrize("sign", [{"has_more": True}, {"total": 500}, {"next_cursor": "abc"}, {"next": "/gone?p=2"}])
+def test_paging_that_no_guess_fits_is_said_and_never_passes_for_the_whole(api, new, sign):
+    api.route("/t", {"items": [{"id": 1}, {"id": 2}], **sign})
+    made = new("/t")
+    assert "ROWS ARE MISSING" in made.err and "ROWS ARE MISSING" in made.text and len(api.calls) <= 30
+    assert made.query("SELECT id FROM t LIMIT 2") == [(1,), (2,)]
+    with pytest.raises(apivtab.PagingError):
+        made.query()
+
+
+def test_a_round_number_of_rows_is_a_doubt_and_any_other_is_not(api, new):
+    api.route("/t", [{"id": n} for n in range(50)])
+    assert "Rows may be missing" in new("/t").err
+    api.route("/t", [{"id": n} for n in range(53)])
+    made = new("/t", "--force")
+    assert made.err == "" and "page" not in made.text
+
+
+def test_rows_that_change_with_each_request_prove_nothing(api, new):
+    api.route("/t", lambda _: [{"id": len(api.calls) * 10 + n} for n in range(3)])
+    assert "page" not in new("/t").text
+
+
+def test_paging_that_is_given_is_tried_and_kept(api, new):
+    serve(api, lambda p: p.page("seite"), 20)
+    assert ids(new("/t", pagenumberparam="seite")) == list(range(1, 21))
+    assert "repeats" in new("/t", "--force", pagenumberparam="page").err
+
+
+def test_a_field_that_only_a_later_page_has_becomes_a_column(api, new):
+    serve(api, lambda p: [row | ({"late": 1.5} if row["id"] == 19 else {}) for row in p.page()], 20)
+    assert new("/t").query("SELECT id, late FROM t WHERE late") == [(19, 1.5)]
