@@ -1,5 +1,7 @@
 """Decides, for each declared name and each option that a file reads, what column it is and what WHERE does to it."""
 
+from apivtab.documents.paths import check_path, key_step
+from apivtab.errors import ProfileError
 from apivtab.profile.declarations import Declaration
 from apivtab.profile.description import Description, table_name
 from apivtab.profile.endpoint import PAGING_NAMES, Column, Endpoint, Parameter
@@ -17,9 +19,9 @@ def build_endpoint(description: Description, options: Options, fixed_options: fr
     attrs, inputs, usage = description.attrs, description.inputs, description.usage
     columns = [builder.visible(attr, inputs.get(name)) for name, attr in attrs.items()]
     columns += [builder.hidden(declared) for name, declared in inputs.items() if name not in attrs and name != NEXT]
+    shown = _pseudo_columns(options, table_name(description.file))
+    columns = [c._replace(hidden=False) if shown & {"*", c.name.lower()} else c for c in columns]
     columns += [builder.option(name) for name in builder.options_read if builder.is_option_column(name)]
-    if _shows_inputs(options, table_name(description.file)):
-        columns = [column._replace(hidden=False) for column in columns]
     paths = {column.name.lower(): column.path for column in columns if column.path}
     if NEXT in inputs and (next_path := inputs[NEXT].path):
         paths[NEXT] = next_path
@@ -35,12 +37,15 @@ def build_endpoint(description: Description, options: Options, fixed_options: fr
         known_names=builder.known,
         first_next=inputs[NEXT].default if NEXT in inputs else None,
         warnings=tuple(description.warnings),
+        parameters={column.parameter.name: column.parameter for column in columns if column.parameter},
     )
 
 
-def _shows_inputs(options: Options, table: str) -> bool:
-    tables = {part.partition("=")[0].strip().lower() for part in (options.get("pseudocolumns") or "").split(";")}
-    return bool(tables & {"*", table.lower()})
+def _pseudo_columns(options: Options, table: str) -> set[str]:
+    """From `table=input;table=input`, where either may be `*`."""
+    pairs = (part.lower().partition("=") for part in (options.get("pseudocolumns") or "").split(";"))
+    lists = (names or "*" for of, _, names in pairs if of.strip() in ("*", table.lower()))
+    return {name.strip() for names in lists for name in names.split(",")}
 
 
 class _Builder:
@@ -51,25 +56,19 @@ class _Builder:
         self.inputs = description.inputs
         declarations = [*description.attrs.values(), *description.inputs.values()]
         self.target_names = {target.name.lower() for declared in declarations for target in declared.targets}
-        self.sort_names = {
-            pair.partition("=")[0].strip("{} ").lower()
-            for declared in declarations
-            for sort in filter(None, declared.sorts)
-            for pair in sort.split("&")
-        }
-        self.known = frozenset(
-            {*usage.declared, *self.target_names, *self.sort_names, *options, *PAGING_NAMES, "refdate"}
-        )
-        self.placeholders = usage.placeholders("uri", "paramvalue", "header:value")
+        sent_names = {name for declared in declarations for name in declared.sent_names}
+        self.known = frozenset({*usage.declared, *sent_names, *options, *PAGING_NAMES, "refdate"})
+        self.placeholders = usage.placeholders("uri", "paramvalue", "header:value", "user", "password")
         self.placeholders |= usage.placeholders("data", known=self.known)
         for setting, option, known in (("uri", "uri", None), ("data", "body", self.known)):
             if setting not in usage.assigned:
                 self.placeholders |= {p.name: p.steps for p in find_placeholders(options.get(option) or "", known)}
-        own = self.target_names | self.sort_names | PAGING_NAMES
+        own = sent_names | PAGING_NAMES
         from_braces = [name for name in self.placeholders if name not in own or options.get(name)]
         self.options_read = list(dict.fromkeys([*usage.options_read, *from_braces]))
         if "uri" not in usage.assigned and "uri" not in self.options_read:
             self.options_read.insert(0, "uri")
+        self.may_be_sent = {*self.placeholders, *self.options_read, *usage.inputs_read}
 
     def is_option_column(self, name: str) -> bool:
         is_paging = name in PAGING_NAMES and name not in self.usage.options_read
@@ -82,13 +81,13 @@ class _Builder:
         echoes = parameter is not None and not attr.path and not computed
         if parameter and echoes:
             parameter = parameter._replace(narrows=False)
-        path = attr.path or (attr.name if attr.path is None or (not echoes and not computed) else None)
+        path = attr.path or (_path_of(attr.name) if attr.path is None or (not echoes and not computed) else None)
         return _column(attr, path, parameter, echoes=echoes)
 
     def hidden(self, declared: Declaration) -> Column:
         if parameter := self._parameter(declared, declared):
             return _column(declared, None, parameter._replace(narrows=False), echoes=True)
-        return _column(declared, declared.path or declared.name, None, echoes=False)
+        return _column(declared, declared.path or _path_of(declared.name), None, echoes=False)
 
     def option(self, name: str) -> Column:
         default = self.options.get(name) or self._script_default(CONNECTION, name)
@@ -116,6 +115,8 @@ class _Builder:
             else target
             for target in targets
         )
+        if not (targets or name in self.may_be_sent):
+            return None
         own_targets = {target.name.lower() for target in targets}
         in_braces = name in self.placeholders and (
             as_input or name in own_targets or name not in PAGING_NAMES | self.target_names
@@ -154,7 +155,17 @@ class _Builder:
             targets=targets,
             declared_default=declared_default,
             wire_format=declared.wire_format or (as_input.wire_format if as_input else None),
+            values=declared.values or (as_input.values if as_input else ()),
         )
+
+
+def _path_of(name: str) -> str:
+    """Where a column with no path is looked for."""
+    try:
+        check_path(name)
+    except ProfileError:
+        return key_step(name)
+    return name
 
 
 def _column(declared: Declaration, path: str | None, parameter: Parameter | None, *, echoes: bool) -> Column:

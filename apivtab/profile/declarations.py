@@ -1,6 +1,7 @@
 """Reads the `attr` and `input` elements of a file."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from apivtab.documents import check_path
@@ -14,6 +15,12 @@ from apivtab.values.types import ValueType, type_named
 
 _TYPES = ("string", "integer", "long", "double", "decimal", "boolean", "date", "datetime", "time")
 _ATTRIBUTES = ("xpath", "filter", "format", "filterformat", "timezone", "valueformat", "sortasc", "sortdesc", "default")
+_KNOWN = {
+    *(*_ATTRIBUTES, "name", "type", "key", "required", "req", "def", "desc", "description", "values", "jsonpath"),
+    *("readonly", "columnsize", "decimaldigits"),
+}
+# A generated file makes the same slip on every line.
+_mend = lru_cache(maxsize=256)(suggestion)
 _TARGET = re.compile(r"(.+?)(?:\s*:\s*((?:[<>]=?|==?)(?:\s*,\s*(?:[<>]=?|==?))*))?")
 
 
@@ -32,6 +39,16 @@ class Declaration(NamedTuple):
     targets: tuple[Target, ...]
     wire_format: str | None
     sorts: tuple[str | None, str | None]
+    values: tuple[str, ...]
+
+    @property
+    def sent_names(self) -> set[str]:
+        """The parameters and `{name}`s that its filters and sorts fill, in lower case."""
+        pairs = (pair for sort in self.sorts if sort for pair in sort.split("&") if "=" in pair)
+        return {
+            *(target.name.lower() for target in self.targets),
+            *(p.partition("=")[0].strip("{} ").lower() for p in pairs),
+        }
 
 
 def read_declaration(element: Element, warnings: list[str]) -> Declaration:
@@ -39,21 +56,22 @@ def read_declaration(element: Element, warnings: list[str]) -> Declaration:
     place = element.place
     if not (name := given.get("name", "")):
         raise place.fault(f"<{element.tag}> needs a name.")
-    for attribute in given.keys() - set(_ATTRIBUTES):
-        if len(attribute) > 3 and (mend := suggestion(attribute, _ATTRIBUTES)):
+    for attribute in given.keys() - _KNOWN:
+        if mend := _mend(attribute, _ATTRIBUTES):
             warnings.append(f'{place}: "{name}" has the attribute {attribute}, which is not used.{mend}')
     written_type = given.get("type", "")
     type_name = type_named(written_type)
     if type_name is None and written_type.lower() not in ("", "unknown"):
-        warnings.append(
-            f'{place}: "{name}" has type "{written_type}", so it is text.{suggestion(written_type, _TYPES)}'
-        )
+        warnings.append(f'{place}: "{name}" has type "{written_type}", so it is text.{_mend(written_type, _TYPES)}')
     kind = ValueType(type_name or "string", given.get("format") or None, given.get("timezone") or None)
     path = given.get("xpath", given.get("jsonpath"))
+    if path and "\\" in path and "'" not in path:
+        path = re.sub(r"\\{1,2}([][])", r"\1", path)
     try:
-        if kind.name in ("date", "datetime", "time"):
+        if kind.name in ("date", "datetime", "time") and (kind.format or kind.timezone):
             check_format(kind.format, kind.timezone)
-        check_format(given.get("filterformat") or None, kind.timezone)
+        if given.get("filterformat"):
+            check_format(given["filterformat"], kind.timezone)
         if path:
             check_path(path)
     except (ValueError, ProfileError) as error:
@@ -74,6 +92,7 @@ def read_declaration(element: Element, warnings: list[str]) -> Declaration:
         targets=_targets(given.get("filter", ""), place),
         wire_format=given.get("filterformat") or None,
         sorts=(given.get("sortasc") or None, given.get("sortdesc") or None),
+        values=tuple(filter(None, map(str.strip, given.get("values", "").split(",")))),
     )
 
 
@@ -81,7 +100,7 @@ def _targets(text: str, place: Place) -> tuple[Target, ...]:
     """`since:>=,>;until:<=,<`, `state` or `{id}`."""
     targets = []
     for part in filter(None, map(str.strip, text.replace("\\[", "[").replace("\\]", "]").split(";"))):
-        match = _TARGET.fullmatch(part)
+        match = _TARGET.fullmatch(part) if len(part) < 500 else None
         if match is None or re.search(r"[<>=\s]", match[1]):
             raise place.fault(f'cannot read the filter "{part}". Write it as "name" or "name:>=,>", with = < <= > >=.')
         operators = frozenset(sign.strip().replace("==", "=") for sign in (match[2] or "=").split(","))

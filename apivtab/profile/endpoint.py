@@ -30,6 +30,7 @@ class Parameter(NamedTuple):
     targets: tuple[Target, ...] = ()
     declared_default: str | None = None  # The `default` attribute, which we send; `def()` is the script's own work.
     wire_format: str | None = None
+    values: tuple[str, ...] = ()  # All that the API accepts, if the file lists them.
 
     @property
     def operators(self) -> tuple[str, ...]:
@@ -63,3 +64,4 @@ class Endpoint(NamedTuple):
     known_names: frozenset[str]  # What counts as a placeholder in a body.
     first_next: str | None  # The default of `rows@next`.
     warnings: tuple[str, ...]
+    parameters: dict[str, Parameter]  # By name.

@@ -24,12 +24,12 @@ class ProfileFiles:
     def read_bytes(self, name: str, limit: int) -> bytes | None:
         """Names ignore case, as they did where many profiles were written."""
         name = posixpath.normpath(name.replace("\\", "/"))
-        if name.startswith(("/", "../")) or ":" in name:
+        if name not in self.tables and (name.startswith(("/", "../")) or ":" in name):
             raise ProfileError(f"{name} is outside the profile. Copy it into the profile's folder.")
         try:
             data = self._read(name, limit + 1)
-        except OSError as error:
-            raise ProfileError(f"cannot be read: {error.strerror or error}.", name) from None
+        except (OSError, ValueError) as error:
+            raise ProfileError(f"cannot be read: {getattr(error, 'strerror', None) or error}.", name[:200]) from None
         if data is not None and len(data) > limit:
             raise ProfileError(f"is larger than the limit of {limit >> 20} MB.", name)
         return data

@@ -11,8 +11,8 @@ from apivtab.profile.endpoint import PAGING_NAMES, Endpoint
 from apivtab.profile.files import ProfileFiles, ProfileSource, find_profile
 from apivtab.profile.manifest import Manifest, read_manifest
 from apivtab.profile.options import GivenOptions, Options, Source, environment_options, environment_prefix, read_options
-from apivtab.profile.reserved import names_a_file, routes_credentials
-from apivtab.script.usage import authority_names
+from apivtab.profile.sql_options import guard_sql_options
+from apivtab.script.flows import authority_names
 from apivtab.values.dates import parse_instant
 from apivtab.values.secrets import sounds_secret
 
@@ -39,13 +39,15 @@ def load_profile(source: ProfileSource, given: GivenOptions = None, *, from_sql:
     described: dict[str, Description] = {}
     faults: dict[str, ProfileError] = {}
     in_headers: set[str] = set()
+    in_origins: set[str] = set()
+    spellings: dict[str, str] = {}
     for file in files.tables:
         name = table_name(file)
         try:
-            if twin := next((other for other in (*described, *faults) if other.lower() == name.lower()), None):
-                name = twin
-                described.pop(twin, None)
-                raise ProfileError(f"another file also makes the table {twin}. Rename one of them.", file)
+            if name.lower() in spellings:
+                described.pop(name := spellings[name.lower()], None)
+                raise ProfileError(f"another file also makes the table {name}. Rename one of them.", file)
+            spellings[name.lower()] = name
             description = describe(file, files)
             usage = description.usage
             in_headers |= (
@@ -53,6 +55,7 @@ def load_profile(source: ProfileSource, given: GivenOptions = None, *, from_sql:
                 - PAGING_NAMES
                 - (usage.declared - set(usage.options_read))
             )
+            in_origins |= usage.authority_options()
             described[name] = description
         except ProfileError as fault:
             faults[name] = fault if fault.file else ProfileError(str(fault), file)
@@ -66,12 +69,8 @@ def load_profile(source: ProfileSource, given: GivenOptions = None, *, from_sql:
     options = Options(files.name, str(files.location), layers, secret_names=secret_names, public_names=manifest.public)
     _refuse_stored_secrets(manifest, options)
     _check_reference_date(options)
-    fixed = frozenset(
-        authority_names(options.get("uri") or "").union(
-            *(each.usage.authority_options() for each in described.values())
-        )
-    )
-    _guard_sql_options(options, fixed)
+    fixed = frozenset(in_origins | authority_names(options.get("uri") or ""))
+    guard_sql_options(options, fixed)
     addresses = [text for each in described.values() for text in each.usage.literal_text("uri")]
     for key in _KEY_IN_ADDRESS.findall("\n".join([options.get("uri") or "", *addresses])):
         options.secrets.add(unquote(key))
@@ -99,26 +98,3 @@ def _refuse_stored_secrets(manifest: Manifest, options: Options) -> None:
 def _check_reference_date(options: Options) -> None:
     if (text := options.get("refdate")) and parse_instant(text) is None:
         raise OptionError(f"option RefDate must be a date such as 2020-01-31, not {text!r}.")
-
-
-def _guard_sql_options(options: Options, fixed: frozenset[str]) -> None:
-    in_sql = [name for name in options.layers.get(Source.SQL, ()) if options.get(name) != _without_sql(options, name)]
-    prefix = environment_prefix(options.profile)
-    for name in filter(names_a_file, in_sql):
-        raise OptionError(f"an option given in SQL cannot name a local file. Set {prefix}{name.upper()} instead.")
-    held = [
-        name
-        for name in options
-        if options.source(name) is Source.ENVIRONMENT
-        and (options.is_secret(name) or name in ("customurlparams", "sslclientcert"))
-    ]
-    for name in in_sql:
-        if held and (name in fixed or routes_credentials(name)):
-            raise OptionError(
-                f"the option {name}, given in SQL, would decide where {prefix}{held[0].upper()} is sent. "
-                f"Set {prefix}{name.upper()} too, or give both in SQL."
-            )
-
-
-def _without_sql(options: Options, name: str) -> str | None:
-    return options.layers[Source.ENVIRONMENT].get(name) or options.layers[Source.PROFILE].get(name)

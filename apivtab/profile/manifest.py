@@ -32,7 +32,7 @@ def read_manifest(files: ProfileFiles) -> Manifest:
 
     try:
         document = {key.strip().lower(): value for key, value in tomllib.loads(manifest.text).items()}
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         line = re.search(r"line (\d+)", str(error))
         raise ProfileError(f"this is not valid TOML: {error}.", MANIFEST, int(line[1]) if line else None) from None
     for key in document.keys() - set(_KEYS):

@@ -8,6 +8,7 @@ from enum import IntEnum
 
 from apivtab.errors import OptionError
 from apivtab.values.secrets import Secrets, sounds_secret
+from apivtab.values.urls import encoded_pair
 
 GivenOptions = Mapping[str, object] | str | None
 
@@ -28,6 +29,8 @@ _NEVER_SECRET = frozenset(
     }
 )
 _NESTING = ("other", "profilesettings")
+_DEEPEST = 4
+_JOINED_BY = {"customheaders": "\n", "customurlparams": "&", "other": ";"}
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _PAIR = re.compile(r"""\s*([^=;]+?)\s*=\s*(?:"([^"]*)"\s*|'([^']*)'\s*|([^;]*))(?:;|\Z)""")
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -110,14 +113,19 @@ def read_options(given: GivenOptions, *, expand: bool = False) -> dict[str, str]
     """Lower-case names and text values from a mapping or from `a=1,2;b=x`, with `Other` unfolded."""
     if given is not None and not isinstance(given, str | Mapping):
         raise OptionError(f"options must be a mapping or text such as 'a=1;b=2', not {type(given).__name__}.")
-    pairs = _parse(given) if isinstance(given, str) else (given or {}).items()
-    named = {str(name).strip().lower(): _as_text(value) for name, value in pairs}
-    nested: dict[str, str] = {}
-    for holder in _NESTING:
-        if holder in named:
-            nested |= read_options(named.pop(holder))
-    options = nested | named
+    options = _unfolded(given or {}, _DEEPEST)
     return {name: _expanded(name, value) for name, value in options.items()} if expand else options
+
+
+def _unfolded(given: object, depth: int) -> dict[str, str]:
+    if not depth:
+        raise OptionError(f"the option Other is nested more than {_DEEPEST} deep.")
+    pairs = given.items() if isinstance(given, Mapping) else _parse(_as_text("other", given))
+    named = {str(name).strip().lower(): value for name, value in pairs}
+    nested: dict[str, str] = {}
+    for holder in filter(named.__contains__, _NESTING):
+        nested |= _unfolded(named.pop(holder), depth - 1)
+    return nested | {name: _as_text(name, value) for name, value in named.items()}
 
 
 def environment_prefix(profile: str) -> str:
@@ -146,13 +154,17 @@ def _parse(text: str) -> Iterator[tuple[str, str]]:
         position = pair.end()
 
 
-def _as_text(value: object) -> str:
+def _as_text(name: str, value: object) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
+    if isinstance(value, Mapping) and name == "customurlparams":
+        return "&".join(encoded_pair(str(key), _as_text(name, each)) for key, each in value.items())
+    if isinstance(value, Mapping) and name == "customheaders":
+        value = [f"{key}: {_as_text(name, each)}" for key, each in value.items()]
     if isinstance(value, list | tuple):
-        return ",".join(map(_as_text, value))
-    if isinstance(value, Mapping):
-        raise OptionError("an option's value must be text, a number or a list, not a mapping.")
+        return _JOINED_BY.get(name, ",").join(_as_text(name, each) for each in value)
+    if isinstance(value, Mapping | bytes | set) or "\0" in str(value):
+        raise OptionError(f"option {name} must be text, a number, true or false, or a list of those.")
     return "" if value is None else str(value)
 
 

@@ -2,12 +2,14 @@
 
 import re
 
-# They decide where a credential goes, or who can read it on the way.
-_ROUTES_CREDENTIALS = re.compile(r"uri|allowedorigins|authrouteuri|callbackurl|oauth\w*url|proxy\w*|awsregion")
+# They decide where a credential goes, or who can read it on the way. An API may echo one that is put in a new place.
+_ROUTES_CREDENTIALS = re.compile(
+    r"uri|allowedorigins|callbackurl|oauth\w*url|proxy\w*|awsregion|authscheme|apikeyname|apikeyin|authroute\w+|body"
+)
 _NAMES_A_FILE = re.compile(r"oauthsettingslocation|cabundle|ssl\w*")
 _SETTING = re.compile(
     r"method|body|contenttype|customurlparams|customheaders|pseudocolumns|refdate|timeout|maxretries|maxconcurrency"
-    r"|ratelimit|cachettl|maxresponsesize|user|password|token|scope|format|xpath|jsonpath|datamodel"
+    r"|retrywaittime|maxwaittime|ratelimit|cachettl|maxresponsesize|user|password|token|scope|format|xpath|jsonpath|datamodel"
     r"|auth\w+|apikey\w*|oauth\w+|aws\w+"
 )
 

@@ -1,42 +1,17 @@
 """One call of a script, ready to make the request for any page and to read its reply."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from apivtab.http import Client, Reply, Request
 from apivtab.paging import Pager, Position, read_rules
-from apivtab.profile import Column, Endpoint, Profile
+from apivtab.profile import Column, Endpoint, Options, Profile
+from apivtab.profile.settings import PAGING_SETTINGS, ROW_PATH_SETTINGS
 from apivtab.scan.pages import Pages, Read, format_of, shape_of
 from apivtab.scan.replies import Delivery, Order
 from apivtab.scan.requests import Requests
 from apivtab.scan.variables import Variables
 from apivtab.script.host import Call
-
-# Settings that the options give where the script does not.
-_FROM_OPTIONS = ("datamodel",)
-_ROW_PATH_OPTIONS = ("xpath", "jsonpath")
-_PAGING_OPTIONS = (
-    *(
-        "enablepaging",
-        "pageurlpath",
-        "pageurlbase",
-        "pagetokenpath",
-        "pagetokenparam",
-        "pageoffsetparam",
-        "pagenumberparam",
-    ),
-    *(
-        "pagelastpath",
-        "pagesizeparam",
-        "pagesize",
-        "pagetotalpath",
-        "hasmorepath",
-        "errorpath",
-        "retrypath",
-        "notfound",
-    ),
-    *("onrepeat", "onshort", "onemptypage", "onemptycursor", "onmissingrows", "onbadreply", "onfailure"),
-)
 
 
 class Context(NamedTuple):
@@ -53,22 +28,10 @@ class Context(NamedTuple):
 class Exchange:
     def __init__(self, context: Context, call: Call, requests: Requests, wanted: Sequence[Column]) -> None:
         self._context = context
-        options, usage = context.profile.options, context.endpoint.usage
         self._call = call
         self._requests = requests
-        settings = self.settings = dict(self._requests.settings)
-        sets_address = "uri" in usage.assigned
-        has_row_path = any(name.partition("#")[0] in ("repeatelement", *_ROW_PATH_OPTIONS) for name in settings)
-        names = (
-            *_FROM_OPTIONS,
-            *(() if has_row_path else _ROW_PATH_OPTIONS),
-            *(() if sets_address else _PAGING_OPTIONS),
-        )
-        for name in names if call.primary else ():
-            if name not in usage.options_read and (value := options.get(name)):
-                settings.setdefault(name, value)
-        general = None if "format" in (*usage.options_read, *context.endpoint.placeholders) else options.get("format")
-        settings["format"] = format_of(call, settings.get("format"), general, sets_address)
+        settings = self.settings = _settings_of(call, requests.settings, context.endpoint, context.profile.options)
+        options = context.profile.options
         self.local_file = self._requests.local_file()
         self.pager = Pager(read_rules(settings)) if self.local_file else self._requests.pager(settings)
         self.pages = Pages(
@@ -105,3 +68,22 @@ class Exchange:
 
     def _unread(self, request: Request, reply: Reply) -> None:
         self._context.announce(self._context.endpoint.name, request, reply, 0, None)
+
+
+def _settings_of(call: Call, own: Mapping[str, str], endpoint: Endpoint, options: Options) -> dict[str, str]:
+    """The script's settings, and the options that stand in for those it lacks."""
+    usage = endpoint.usage
+    # SubRepeatElement#2 belongs to RepeatElement#2, and a row path inside another is joined to it.
+    settings = {
+        f"repeatelement#{name}" if name.startswith("subrepeatelement#") and text.startswith(("/", "$")) else name: text
+        for name, text in own.items()
+    }
+    sets_address = "uri" in usage.assigned
+    has_row_path = any(name.partition("#")[0] in ROW_PATH_SETTINGS for name in settings)
+    names = ("datamodel", *(() if has_row_path else ROW_PATH_SETTINGS), *(() if sets_address else PAGING_SETTINGS))
+    for name in names if call.filtered else ():
+        if name not in usage.options_read and (value := options.get(name)):
+            settings.setdefault(name, value)
+    general = None if "format" in (*usage.options_read, *endpoint.placeholders) else options.get("format")
+    settings["format"] = format_of(call, settings.get("format"), general, sets_address)
+    return settings

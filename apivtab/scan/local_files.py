@@ -1,29 +1,61 @@
 """A local file in place of an address, to try a profile offline."""
 
 import os
+import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
-from apivtab.errors import DataError, OperationalError, ReplyError
+from apivtab.errors import DataError, MissingInput, NotSupportedError, OperationalError, ReplyError
 from apivtab.http import Reply
 from apivtab.profile.files import ProfileFiles
-from apivtab.values.text import Origin
+from apivtab.script.markup import Place
+from apivtab.values.text import Origin, Text, first_unset, plain
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+
+
+class LocalFile(NamedTuple):
+    path: str
+    origin: Origin  # Who chose it. The profile may name its own files, the operator any file, and a statement none.
+
+
+def local_file_of(
+    uri: Text, as_option: Text | None, option: Callable[[str], Text | None], place: Place
+) -> LocalFile | None:
+    """None for a web address. `as_option` is the `URI` option, if that is where the address came from."""
+    path = plain(uri).strip()
+    scheme = match[1].lower() if (match := _SCHEME.match(path)) else ""
+    first = next((piece for piece in uri if piece.text.strip() or piece.origin is Origin.UNSET), None)
+    if first is None or first.origin >= Origin.DATA or scheme in ("http", "https"):
+        return None
+    if scheme not in ("", "file"):
+        raise NotSupportedError(f"{place}: {scheme}:// addresses are not supported. Use http(s) or a local file.")
+    if absent := first_unset(uri):
+        raise MissingInput(f"{absent.name} has no value.", absent.name)
+    origin = max(piece.origin for piece in (*uri, *(as_option or ())))
+    if origin is Origin.OPTION and not (as_option and as_option[0].origin is Origin.OPTION):
+        # The operator's reach is lent to the file only for what an option names, and for files in that folder.
+        chosen = plain(option(first.name) or ()).strip().rstrip("/\\") if first.origin is Origin.OPTION else ""
+        steps = re.split(r"[/\\]", unquote(path[len(chosen) :]))
+        if not chosen or not path.startswith(chosen) or steps[0] or ".." in steps:
+            origin = Origin.PROFILE_OPTION
+    return LocalFile(unquote(path[len("file://") :]) if scheme else path, origin)
 
 
 def read_local(path: str, origin: Origin, files: ProfileFiles, limit: int) -> Reply:
-    """The profile may name its own files, the operator any file, and a statement none."""
     if origin > Origin.OPTION:
         raise DataError("an address given in SQL must start with http:// or https://; it cannot name a local file.")
-    if path.lower().startswith("file://"):
-        path = unquote(path[len("file://") :])
-    body = files.read_bytes(path, limit) if origin < Origin.OPTION else _read(Path(os.path.expanduser(path)), limit)
+    body = files.read_bytes(path, limit) if origin < Origin.OPTION else _read(path, limit)
     if body is None:
         where = " in the profile" if origin < Origin.OPTION else ""
         raise OperationalError(f"there is no file {path}{where}. A web address starts with http:// or https://.")
     return Reply(200, path, {}, body)
 
 
-def _read(path: Path, limit: int) -> bytes | None:
+def _read(name: str, limit: int) -> bytes | None:
+    path = Path(os.path.expanduser(name))
     try:
         if not path.is_file():
             return None

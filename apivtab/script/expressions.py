@@ -9,9 +9,13 @@ from apivtab.errors import ProfileError
 MAX_NESTING = 16
 
 _NAME_RUN = re.compile(r"[\w.@:#*-]+")
+# After these items nothing else can be meant, so a name may hold spaces and signs, as columns' names do.
+_FREE_NAME = re.compile(r"_(?:input|connection)\.[^][|&?/=\"'\n]*[^][|&?/=\"'\s](?=\s*[]|])", re.IGNORECASE)
+_ORDINARY = re.compile(r"""[^\\\[\s,)'"]*""")
 _FORMATTER = re.compile(r"\s*([A-Za-z_]\w*)\s*")
 _ESCAPE = re.compile(r"\\{1,2}([\[\]])")
 _SURELY_EXPRESSION = re.compile(r"\[\s*(?:_input\.|_connection\.|[A-Za-z_][\w.@:#-]*\s*\|\s*[A-Za-z])", re.IGNORECASE)
+_END = re.compile(r"\Z")
 _SPACE = re.compile(r"\s*")
 _ARGUMENT_END = re.compile(r"\s*[,)]")
 
@@ -33,7 +37,7 @@ def parse_template(source: str) -> Template:
     """Brackets that hold no expression, as in `[1, 2]` or `$.a[*]`, stay text."""
     if "[" not in source and "]" not in source:
         return (source,) if source else ()
-    return _Parser(source).template(0, re.compile(r"\Z"), 0)[0]
+    return _Parser(source).template(0, _END, 0)[0]
 
 
 def parse_steps(source: str) -> tuple[Step, ...] | None:
@@ -79,8 +83,9 @@ class _Parser:
                 parts += ["".join(text), found[0]]
                 text, position = [], found[1]
             else:
-                text.append(character)
-                position += 1
+                end = _end_of(_ORDINARY, self.source, position + 1)
+                text.append(self.source[position:end])
+                position = end
         return tuple(part for part in (*parts, "".join(text)) if part != ""), position
 
     def expression(self, start: int, depth: int) -> tuple[Expression, int] | None:
@@ -91,7 +96,7 @@ class _Parser:
                 )
             self.known[start] = self.read_expression(start, depth)
             if self.known[start] is None and _SURELY_EXPRESSION.match(self.source, start):
-                shown = re.match(r"\[\s*[\w.@:#-]*", self.source[start:])
+                shown = re.match(r"\[\s*[\w.@:#-]*", self.source[start : start + 200])
                 raise ProfileError(
                     f"cannot read the expression that starts {shown[0] if shown else '['}. "
                     "It is written [name | formatter('argument')]; is a ], ) or quote missing?"
@@ -106,7 +111,7 @@ class _Parser:
             return (Expression((), steps[0]), steps[1]) if steps else None
         name: list[str | Expression] = []
         while True:
-            if run := _NAME_RUN.match(self.source, position):
+            if run := _FREE_NAME.match(self.source, position) or _NAME_RUN.match(self.source, position):
                 name.append(run[0])
                 position = run.end()
             elif name and self.source.startswith("[", position) and (inner := self.expression(position, depth + 1)):
@@ -115,10 +120,14 @@ class _Parser:
             else:
                 break
         first = name[0] if name else ""
-        if not isinstance(first, str) or not re.match(r"[^\W\d]", first) or first in ("true", "false", "null"):
+        if not isinstance(first, str) or not re.match(r"[^\W\d]", first):
             return None
         steps = self.steps(position, depth)
-        return (Expression(tuple(name), steps[0]), steps[1]) if steps else None
+        if steps is None or (first in ("true", "false", "null") and not steps[0]):
+            return None
+        # `[null | date()]` is how the present time is asked for.
+        is_now = first.lower() in ("null", "_") and steps[0] and steps[0][0].formatter == "date"
+        return Expression(() if is_now else tuple(name), steps[0]), steps[1]
 
     def steps(self, position: int, depth: int, piped: bool = True) -> tuple[tuple[Step, ...], int] | None:
         steps: list[Step] = []
@@ -164,5 +173,9 @@ class _Parser:
                 return tuple(arguments), position
 
     def skip_space(self, position: int) -> int:
-        space = _SPACE.match(self.source, position)
-        return space.end() if space else position
+        return _end_of(_SPACE, self.source, position)
+
+
+def _end_of(run: re.Pattern[str], text: str, position: int) -> int:
+    match = run.match(text, position)
+    return match.end() if match else position

@@ -21,6 +21,9 @@ class Call(NamedTuple):
     mapped: Mapping[str, str]  # ElementMapName to ElementMapPath.
     fields: tuple[str, ...]  # Paths, read as text.
     blind: bool  # Nothing that the script does depends on what the reply holds.
+    filtered: bool  # Pushed filters and sorts are meant for it.
+    variables: Mapping[str, Text]  # What the script has set, for `{name}`.
+    missing: tuple[str, ...]  # The inputs that the script looked for in vain.
 
 
 class Host(Protocol):

@@ -12,6 +12,8 @@ _GAP = r"[\s\u200b\ufeff]"
 _NAME = r"[^\s<>=/\"'\u200b\ufeff]+"
 _MARKUP = re.compile(r"<!--|<!\[CDATA\[|<\?|<!|<(/?)((?:[\w.-]+:)?[A-Za-z_][\w.-]*)")
 _ATTRIBUTE_NAME = re.compile(rf"{_GAP}*({_NAME}){_GAP}*={_GAP}*")
+# Most attributes need none of the care that the others get.
+_PLAIN_ATTRIBUTE = re.compile(r' +([\w:]+)="([^"<&]*)"(?= *(?:/?>|[\w:]+="))')
 _TAG_END = re.compile(rf"{_GAP}*(/?){_GAP}*>")
 _AFTER_VALUE = re.compile(rf"{_GAP}*(?:/{_GAP}*>|>|[\w:.#@-]+{_GAP}*={_GAP}*[\"'])|{_GAP}+[\w:.#@-]+{_GAP}*=")
 _UNQUOTED = re.compile(r"(?:\[[^\]\n]*\]|[^\s>])*?(?=\s|/?>)")
@@ -23,6 +25,7 @@ _HOLDS_TEXT = ("set", "setc", "setm")
 _NEVER_HOLDS = ("attr", "input", "output")
 # The only attributes in which a quote may stand unescaped; elsewhere it means that one is missing.
 _FREE_TEXT = ("value", "exp", "desc", "description", "default", "pattern")
+_UNUSED = ("desc", "description", "readonly", "columnsize", "decimaldigits")
 
 
 class Place(NamedTuple):
@@ -71,6 +74,8 @@ class _Reader:
         self.line_ends = [match.start() for match in re.finditer("\n", source)]
         self.open = [Element("", {}, [], Place(file, 1))]
         self.in_xml_body = False
+        self.latest: Element | None = None  # The element that the last tag opened.
+        self.in_other: set[str] = set()  # Its attributes that were written other:name.
 
     def place(self, position: int) -> Place:
         return Place(self.file, bisect_left(self.line_ends, position) + 1)
@@ -89,7 +94,8 @@ class _Reader:
 
     def add_text(self, text: str) -> None:
         # An XML body written in place keeps its entities: they are meant for the API.
-        self.open[-1].children.append(text if self.in_xml_body else _decoded(text))
+        if text:
+            self.open[-1].children.append(text if self.in_xml_body else _decoded(text))
 
     def read_markup(self, found: re.Match[str]) -> int:
         in_body = any(element.tag in _HOLDS_TEXT for element in self.open)
@@ -116,6 +122,7 @@ class _Reader:
 
     def start(self, tag: str, found: re.Match[str]) -> int:
         element = Element(tag, {}, [], self.place(found.start()))
+        self.latest, self.in_other = element, set()
         position = found.end()
         while not (end := _TAG_END.match(self.source, position)):
             position = self.read_attribute(element, position)
@@ -138,7 +145,7 @@ class _Reader:
         if innermost.tag == tag:
             self.open.pop()
             self.in_xml_body &= tag not in _HOLDS_TEXT
-        elif not (innermost.elements and innermost.elements[-1].tag == tag and tag in _NEVER_HOLDS + _HOLDS_TEXT):
+        elif not (self.latest and self.latest.tag == tag and tag in _NEVER_HOLDS + _HOLDS_TEXT):
             if any(element.tag == tag for element in self.open):
                 raise innermost.place.fault(
                     f"<{innermost.tag}> is still open at </{tag}> on line {place.line}. "
@@ -148,16 +155,23 @@ class _Reader:
         return end.end()
 
     def read_attribute(self, element: Element, position: int) -> int:
-        named = _ATTRIBUTE_NAME.match(self.source, position)
-        if named is None:
+        if named := _PLAIN_ATTRIBUTE.match(self.source, position):
+            value, end = named[2], named.end()
+        elif named := _ATTRIBUTE_NAME.match(self.source, position):
+            value, end = self.read_value(named[1].lower().rpartition(":")[2], named.end())
+        else:
             raise self.place(position).fault(f'expected name="value" or the end of <{element.tag}>. Is a > missing?')
-        written = named[1].lower()
-        name = written.rpartition(":")[2]
-        value, end = self.read_value(name, named.end())
-        if not written.startswith("xmlns"):
-            name = "type" if name == "xstype" else name
-            if element.attributes.setdefault(name, value) != value:
-                raise self.place(named.start(1)).fault(f"<{element.tag}> gives {named[1]} twice. Remove one.")
+        prefix, _, name = named[1].lower().rpartition(":")
+        name = "type" if name == "xstype" else name
+        if "xmlns" in (prefix, name):
+            return end
+        # Beside xs:type, an other:type is the vendor's own note.
+        is_other = prefix == "other"
+        if name not in element.attributes or (name in self.in_other and not is_other):
+            element.attributes[name] = value
+            self.in_other = self.in_other | {name} if is_other else self.in_other - {name}
+        elif element.attributes[name] != value and is_other == (name in self.in_other) and name not in _UNUSED:
+            raise self.place(named.start(1)).fault(f"<{element.tag}> gives {named[1]} twice. Remove one.")
         return end
 
     def read_value(self, name: str, start: int) -> tuple[str, int]:

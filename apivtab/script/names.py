@@ -34,7 +34,7 @@ def split_name(written: str, whole_names: Container[str], item: str = "") -> Nam
 
 def is_result_item(item: str) -> bool:
     """Whether the item's name is a way to say "a call's current result"."""
-    return item in ("", "_") or item.startswith("_out")
+    return item in ("", "_") or (item.startswith("_out") and (item == "_out" or item[4:].isdecimal()))
 
 
 def outline(template: Template) -> str:
@@ -77,6 +77,8 @@ def names_read(statement: Statement, whole_names: Container[str]) -> Iterator[Na
 
 
 def names_written(statement: Statement, whole_names: Container[str]) -> Iterator[Name]:
+    if statement.keyword == "set" and not {"attr", "copyfrom"} & statement.attributes.keys():
+        return
     if statement.keyword in ("set", "unset"):
         yield target_of(statement, whole_names)
     elif statement.keyword == "map":

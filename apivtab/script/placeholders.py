@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from apivtab.script.expressions import Step, constant, parse_steps
 from apivtab.script.formatters import apply_formatter, check_formatter
-from apivtab.values.text import Piece, Text, literal, refiller, with_holes
+from apivtab.script.limits import check_size
+from apivtab.values.text import Piece, Text, literal, plain, refiller, with_holes
 
-_PLACEHOLDER = re.compile(r"\{([^\W\d][\w.@-]*)(?::([^{}|\"\0]+?))?\s*(\|[^{}\0]*)?\}")
+_PLACEHOLDER = re.compile(r"\{([^\W\d][\w.@-]*)(?::([^{}|\"\0]++))?\s*+(\|[^{}\0]*+)?\}")
 _QUERY_MEMBER = re.compile(r'"query"\s*:\s*"((?:\\.|[^"\\])*)"|[?&]query=([^&]*)', re.DOTALL)
 _GRAPHQL = re.compile(
-    r"(?:\s|\\[nrt])*(?:(?:query|mutation|subscription|fragment)\b[^={]*(?:\(.*)?\{|\{[^}]*[{(]|\{\s)", re.DOTALL
+    r"(?:\s|\\[nrt])*+(?:(?:query|mutation|subscription|fragment)\b[^={(]*+(?:\(|\{)|\{(?:\s|\\[nrt])*+[^\W\d])"
 )
 
 
@@ -27,7 +28,9 @@ def find_placeholders(outline: str, known: Container[str] | None = None) -> Iter
     """In an address or header any name is a placeholder; in a body (pass `known`) only a known one is."""
     if "{" not in outline:
         return
-    graphql = [m.span() for m in _QUERY_MEMBER.finditer(outline) if _GRAPHQL.match(m[1] or m[2] or "")]
+    if known is not None and _is_graphql(outline):
+        return
+    graphql = [m.span() for m in _QUERY_MEMBER.finditer(outline) if _is_graphql(m[1] or m[2] or "")]
     for match in _PLACEHOLDER.finditer(outline):
         name = match[1].lower()
         if (known is not None and name not in known) or any(start <= match.start() < end for start, end in graphql):
@@ -36,7 +39,12 @@ def find_placeholders(outline: str, known: Container[str] | None = None) -> Iter
         if steps is not None and (not match[2] or name == "refdate"):
             for step in steps:
                 check_formatter(step.formatter, len(step.arguments))
-            yield Placeholder(name, match[2], steps, *match.span())
+            yield Placeholder(name, match[2] and match[2].rstrip(), steps, *match.span())
+
+
+def _is_graphql(text: str) -> bool:
+    """`{user {name}}` is; a search that starts with a placeholder, as `{term} in:title`, is not."""
+    return _GRAPHQL.match(text) is not None and _PLACEHOLDER.match(text.lstrip()) is None
 
 
 def fill(text: Text, value_of: Callable[[str], Text], known: Container[str] | None = None) -> Text:
@@ -45,7 +53,7 @@ def fill(text: Text, value_of: Callable[[str], Text], known: Container[str] | No
         return text
     refilled = refiller(text)
     pieces: list[Piece] = []
-    position = 0
+    position = characters = 0
     for placeholder in find_placeholders(outline, known):
         pieces += refilled(outline[position : placeholder.start])
         value = value_of(placeholder.name)
@@ -54,5 +62,7 @@ def fill(text: Text, value_of: Callable[[str], Text], known: Container[str] | No
         for step in placeholder.steps:
             value = apply_formatter(step.formatter, value, [literal(constant(a) or "") for a in step.arguments])
         pieces += value
+        characters += len(plain(value))
+        check_size(characters, len(pieces))
         position = placeholder.end
     return (*pieces, *refilled(outline[position:]))

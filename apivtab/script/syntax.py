@@ -3,13 +3,14 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from apivtab.errors import ProfileError
 from apivtab.script.expressions import Template, constant, expressions_in, parse_template
 from apivtab.script.formatters import check_formatter
 from apivtab.script.limits import MAX_FILES_USED, MAX_INCLUDE_DEPTH
-from apivtab.script.markup import Element, Place, parse_markup
+from apivtab.script.markup import MAX_DEPTH, Element, Place, parse_markup
 from apivtab.script.suggestions import suggestion
 
 # The format that each fetching op reads; None leaves it to `Format`.
@@ -23,6 +24,9 @@ FETCHING_OPS: dict[str, str | None] = {
     "apisadoexecutecsvget": "csv",
 }
 SLEEP_OP = "utiladosleep"
+TOKEN_OPS = frozenset({"oauthgetaccesstoken", "utiladorefreshoauth", "utiladocloudoauth"})
+SIGN_IN_OP = "oauthgetuserauthorizationurl"
+OPS = frozenset({*FETCHING_OPS, SLEEP_OP, *TOKEN_OPS})
 CONDITIONALS = frozenset({"check", "exists", "notnull", "null", "equals", "notequals", "if", "match"})
 
 # Each keyword, and the attributes of which it needs one.
@@ -52,11 +56,16 @@ _PARENTS = {
     "else": CONDITIONALS,
     "case": {"select"},
     "default": {"select"},
-    "catch": {"try", "call", "script"},
+    "first": {"enum", "call", "push"},
+    "last": {"enum", "call", "push"},
+    "catch": {"try", "call", "push", "script"},
     "finally": {"try", "call", "script"},
 }
 _SYNONYMS = {"input": "in", "output": "out", "separator": "sep", "description": "desc"}
-_METHODS = ("GET", "POST", "PUT", "PATCH", "MERGE", "DELETE")
+_CHOICES = {
+    "action": ("break", "continue"),
+    "operator": ("null", "notnull", "hasvalue", "equals", "equalsignorecase", "notequals", "lessthan", "greaterthan"),
+}
 
 
 class Statement(NamedTuple):
@@ -72,12 +81,22 @@ class Statement(NamedTuple):
         """An attribute that holds no expression, in lower case; else empty."""
         return (constant(self.attributes.get(attribute, ())) or "").strip().lower()
 
+    def bodies(self, keyword: str) -> tuple["Statement", ...]:
+        """The statements of its `else`, `first` or the like."""
+        return tuple(inner for child in self.body if child.keyword == keyword for inner in child.body)
+
+    @property
+    def op(self) -> str:
+        """A call's op, in lower case and without its arguments."""
+        return str(self.attributes["op"][0]).partition("?")[0].strip().lower()
+
 
 class Script(NamedTuple):
     file: str
     info: dict[str, str]
     declarations: tuple[Element, ...]  # attr, input and output
     body: tuple[Statement, ...]
+    warnings: tuple[str, ...] = ()
 
 
 def parse_script(file: str, read: Callable[[str], str | None]) -> Script:
@@ -100,18 +119,22 @@ class _Parser:
         self.declarations: list[Element] = []
         self.selects: list[Statement] = []
         self.methods: set[str] = set()
+        self.warnings: list[str] = []
+        self.depth = 0
 
     def script(self, file: str, asked_at: Place) -> Script:
         is_table = not self.within
         body = [*self.file(file, asked_at), *self.selects]
         place = Place(file, 1)
-        if is_table and not any(statement.keyword in ("call", "push") for statement in walk(tuple(body))):
-            if self.methods:
-                raise place.fault(
-                    'nothing here reads rows. Add <api:script method="GET"> with a call and a push in it.'
-                )
-            body.append(Statement("call", {"op": ("restadoGet",)}, (Statement("push", {}, (), place),), place))
-        return Script(file, self.info, tuple(self.declarations), tuple(body))
+        keywords = {statement.keyword for statement in walk(tuple(body))}
+        if is_table and not keywords & {"call", "push"}:
+            if not self.methods:
+                body.append(Statement("call", {"op": ("restadoGet",)}, (Statement("push", {}, (), place),), place))
+            elif "throw" not in keywords:
+                raise place.fault('nothing here reads rows. Add <api:script method="GET"> with a call and a push.')
+        elif is_table and "push" not in keywords:
+            self.warnings.append(f"{place}: a SELECT runs no <api:push/>, so the table has no rows.")
+        return Script(file, self.info, tuple(self.declarations), tuple(body), tuple(self.warnings))
 
     def file(self, name: str, asked_at: Place) -> list[Statement]:
         if name.lower() in self.within:
@@ -119,25 +142,37 @@ class _Parser:
         self.used.append(name)
         if len(self.within) >= MAX_INCLUDE_DEPTH or len(self.used) > MAX_FILES_USED:
             raise asked_at.fault(f"files may use others {MAX_INCLUDE_DEPTH} deep, and {MAX_FILES_USED} times in all.")
-        source = self.read(name)
+        try:
+            source = self.read(name)
+        except ProfileError as error:
+            raise error if error.file else asked_at.fault(str(error)) from None
         if source is None:
             raise asked_at.fault(f"the profile has no file {name}. Put it in the profile's folder.")
         roots = parse_markup(source, name)
         if not roots:
             raise Place(name, 1).fault("there is no script in this file. It should start with <api:script>.")
+        if len(roots) > 1 and roots[0].tag == "script" and any("method" in e.attributes for e in roots[0].elements):
+            self.warnings.append(f"{roots[1].place}: this comes after the script's closing tag, so it is not run.")
+            roots = roots[:1]
         outer, self.within = self.within, (*self.within, name.lower())
         statements = self.block(Element("script", {}, list(roots), Place(name, 1)), False)
         self.within = outer
         return statements
 
     def block(self, parent: Element, in_value: bool) -> list[Statement]:
+        self.depth += 1
+        if self.depth > MAX_DEPTH + 1:
+            raise parent.place.fault(f"with the files that use this one, elements are nested over {MAX_DEPTH} deep.")
         statements = []
         for child in _joined(parent.children):
             if isinstance(child, str):
                 if in_value:
                     statements.append(Statement("text", {"value": _template(child, parent.place)}, (), parent.place))
             elif child.tag == "info":
-                self.declare(child)
+                self.info = child.attributes | self.info
+                statements += self.block(child, False)
+            elif child.tag in ("attr", "input", "output"):
+                self.declarations.append(child)
             elif child.tag == "script":
                 statements += self.section(child)
             elif child.tag == "include":
@@ -146,14 +181,8 @@ class _Parser:
                 statements += self.file(_beside(child.place.file, child.attributes["file"]), child.place)
             else:
                 statements.append(self.statement(child, parent.tag, in_value))
+        self.depth -= 1
         return statements
-
-    def declare(self, info: Element) -> None:
-        self.info = info.attributes | self.info
-        for element in info.elements:
-            if element.tag not in ("attr", "input", "output"):
-                raise element.place.fault(f"<info> holds attr and input elements, not <{element.tag}>.")
-            self.declarations.append(element)
 
     def section(self, script: Element) -> list[Statement]:
         if script.attributes.get("language", "").strip():
@@ -161,8 +190,6 @@ class _Parser:
         methods = set(re.findall(r"\w+", script.attributes.get("method", "").upper()))
         if not methods:
             return self.block(script, False)
-        if unknown := methods.difference(_METHODS):
-            raise script.place.fault(f'{min(unknown)} is not a method. A SELECT runs the block with method="GET".')
         self.methods |= methods
         if "GET" in methods:
             self.selects += self.block(script, False)
@@ -171,13 +198,16 @@ class _Parser:
     def statement(self, element: Element, parent: str, in_value: bool) -> Statement:
         keyword, place = element.tag, element.place
         if keyword not in _KEYWORDS:
-            mend = " Declare it inside <api:info>." if keyword in ("attr", "input") else suggestion(keyword, _KEYWORDS)
+            mend = suggestion(keyword, ("attr", "input") if parent == "info" else _KEYWORDS)
             raise place.fault(f"the keyword <{keyword}> is not supported.{mend}")
         if keyword in _PARENTS and parent not in _PARENTS[keyword]:
             raise place.fault(f"<{keyword}> must stand inside one of: {', '.join(sorted(_PARENTS[keyword]))}.")
         written = {_SYNONYMS.get(name, name): text for name, text in element.attributes.items()}
         if _KEYWORDS[keyword] and not written.keys() & set(_KEYWORDS[keyword]):
             raise place.fault(f"<{keyword}> needs the attribute {' or '.join(_KEYWORDS[keyword])}.")
+        for name in written.keys() & _CHOICES.keys():
+            if (choice := written[name].strip().lower()) and choice not in _CHOICES[name]:
+                raise place.fault(f"the {name} {choice!r} is not supported. Use {', '.join(_CHOICES[name])}.")
         text = "".join(child for child in element.children if isinstance(child, str))
         if keyword == "setc":
             attributes = {name: _template(value, place) for name, value in written.items() if name != "value"}
@@ -199,21 +229,23 @@ class _Parser:
 
     def procedure(self, call: dict[str, str], place: Place) -> Script | None:
         op = call["op"].partition("?")[0].strip()
-        if op.lower() in FETCHING_OPS or op.lower() == SLEEP_OP:
+        if op.lower() in OPS:
             return None
+        if op.lower() == SIGN_IN_OP:
+            raise place.fault(f"the op {op} cannot run in a query. Set AuthScheme=OAuth and run `apivtab login`.")
         file = _beside(place.file, op if op.lower().endswith((".rsb", ".rsd")) else f"{op}.rsb")
-        if not op.lower().endswith((".rsb", ".rsd")) and self.read(file) is None:
-            raise place.fault(f"the op {op!r} is not supported.{suggestion(op, FETCHING_OPS)}")
-        return _Parser(self.read, self.within, self.used).script(file, place)
+        if not op.lower().endswith((".rsb", ".rsd")) and (not re.fullmatch(r"[\w/ -]+", op) or self.read(file) is None):
+            raise place.fault(f"the op {op!r} is not supported.{suggestion(op, OPS)}")
+        parser = _Parser(self.read, self.within, self.used)
+        parser.depth = self.depth
+        return parser.script(file, place)
 
 
 def _joined(children: list[Element | str]) -> list[Element | str]:
     joined: list[Element | str] = []
-    for child in children:
-        if isinstance(child, str) and joined and isinstance(joined[-1], str):
-            joined[-1] += child
-        else:
-            joined.append(child)
+    for is_text, run in groupby(children, lambda child: isinstance(child, str)):
+        alike = list(run)
+        joined += ["".join(map(str, alike))] if is_text else alike
     return joined
 
 

@@ -1,9 +1,13 @@
 """Text that remembers where each of its pieces came from, so that it can be encoded once, where it lands."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from enum import IntEnum
+from itertools import accumulate
 from typing import NamedTuple
+
+from apivtab.values.secrets import MASK
 
 
 class Origin(IntEnum):
@@ -35,9 +39,10 @@ class Piece(NamedTuple):
     bare: bool = False  # A number or boolean: JSON takes it without quotes.
     secret: bool = False
     form: Form = Form.PLAIN
+    replied: bool = False  # It is DATA from a reply, and not from a statement.
 
     def __repr__(self) -> str:
-        return f"Piece({'***' if self.secret else self.text!r}, {self.origin.name})"
+        return f"Piece({MASK if self.secret else self.text!r}, {self.origin.name})"
 
 
 Text = tuple[Piece, ...]
@@ -56,7 +61,7 @@ def unset(name: str) -> Text:
 
 
 def not_yet(name: str) -> Text:
-    """Paging state on the first page: left out where it can be, and empty elsewhere."""
+    """A value that may be absent, as paging state is on the first page: left out where it can be, else empty."""
     return (Piece("", Origin.UNSET, name, form=Form.LINK),)
 
 
@@ -76,23 +81,50 @@ def first_unset(text: Text) -> Piece | None:
     return next((piece for piece in text if piece.origin is Origin.UNSET), None)
 
 
+def shown(text: Text) -> str:
+    """For a message: short, quoted, and without its secrets."""
+    whole = "".join([MASK if piece.secret else piece.text for piece in text])
+    return repr(whole if len(whole) <= 200 else f"{whole[:200]}...")
+
+
 def derived(result: str, sources: Iterable[Piece], *, bare: bool = False) -> Text:
-    """A computed value: no more trusted than anything that went into it, and secret if any of that was."""
+    """A computed value: never syntax, no more trusted than any of its sources, and secret if one of them was."""
     known = [piece for piece in sources if piece.origin is not Origin.UNSET]
-    least_trusted = max(known, key=lambda piece: piece.origin, default=Piece(""))
-    form = Form.LINK if least_trusted.form is Form.LINK else Form.PLAIN
-    return (Piece(result, least_trusted.origin, least_trusted.name, bare, any(p.secret for p in known), form),)
+    worst = max(known, key=lambda piece: (piece.origin, not piece.replied), default=Piece(""))
+    origin = max(worst.origin, Origin.PROFILE_OPTION)
+    form = Form.LINK if worst.form is Form.LINK else Form.PLAIN
+    return (Piece(result, origin, worst.name, bare, any(piece.secret for piece in known), form, worst.replied),)
+
+
+def slicer(text: Text) -> Callable[[int, int], Text]:
+    """Gives the characters from a start to an end, each still with its origin."""
+    starts = [0, *accumulate(len(piece.text) for piece in text)]
+
+    def cut(start: int, end: int) -> Text:
+        kept = []
+        index = max(bisect_right(starts, start) - 1, 0)
+        while index < len(text) and starts[index] < end:
+            piece = text[index]
+            if part := piece.text[max(start - starts[index], 0) : end - starts[index]]:
+                kept.append(piece if part == piece.text else piece._replace(text=part, bare=looks_bare(part)))
+            index += 1
+        return tuple(kept)
+
+    return cut
 
 
 def sliced(text: Text, start: int, end: int) -> Text:
-    """The characters from `start` to `end`, each still with its origin."""
-    kept = []
-    for piece in text:
-        if part := piece.text[max(start, 0) : max(end, 0)]:
-            kept.append(piece if part == piece.text else piece._replace(text=part, bare=looks_bare(part)))
-        start -= len(piece.text)
-        end -= len(piece.text)
-    return tuple(kept)
+    return slicer(text)(start, end)
+
+
+def without_margins(text: Text) -> Text:
+    """Without the white space that the file has around it. A value keeps its own."""
+    pieces = list(text)
+    while pieces and pieces[0].origin is Origin.FILE and (not pieces[0].text or pieces[0].text[0].isspace()):
+        pieces[:1] = [Piece(rest)] if (rest := pieces[0].text.lstrip()) else []
+    while pieces and pieces[-1].origin is Origin.FILE and (not pieces[-1].text or pieces[-1].text[-1].isspace()):
+        pieces[-1:] = [Piece(rest)] if (rest := pieces[-1].text.rstrip()) else []
+    return tuple(pieces)
 
 
 def with_holes(text: Text) -> str:

@@ -1,0 +1,44 @@
+"""The names that mean something to a fetching op, in lower case, and the check for slips in them."""
+
+from collections.abc import Iterator
+
+from apivtab.documents import check_path
+from apivtab.errors import ProfileError
+from apivtab.script.suggestions import suggestion
+from apivtab.script.usage import Usage
+
+ROW_PATH_SETTINGS = ("repeatelement", "jsonpath", "xpath")
+_STRATEGY_SETTINGS = (
+    *("pageurlpath", "pageurlbase", "pagetokenpath", "pagetokenparam", "pageoffsetparam", "pagenumberparam"),
+    *("pagelastpath", "pagesizeparam", "pagetotalpath", "hasmorepath"),
+)
+PAGING_SETTINGS = (
+    *(*_STRATEGY_SETTINGS, "enablepaging", "pagesize", "errorpath", "retrypath", "notfound"),
+    *("onrepeat", "onshort", "onemptypage", "onemptycursor", "onmissingrows", "onbadreply", "onfailure"),
+)
+_SETTINGS = (
+    *(*ROW_PATH_SETTINGS, *PAGING_SETTINGS, "subrepeatelement", "datamodel", "format", "elementmappath"),
+    *("elementmapname", "uri", "method", "contenttype", "data", "header:name", "header:value", "paramname"),
+    *("paramvalue", "authscheme", "user", "password", "timeout", "rows@next"),
+)
+_WITHOUT_EFFECT = ("encodepostdata", "ignorecontenttype", "pushattributes", "pageidcolumns")
+
+
+def check_settings(usage: Usage) -> Iterator[str]:
+    """Raises what would lose rows without a sign, and gives warnings of the rest."""
+    for setting in (*ROW_PATH_SETTINGS, "subrepeatelement", "elementmappath"):
+        for text, place in usage.constants(setting):
+            try:
+                if text.strip():
+                    check_path(text.strip(), row=setting != "elementmappath")
+            except ProfileError as error:
+                raise place.fault(str(error)) from None
+    for name in sorted(usage.never_read().difference(_SETTINGS, _WITHOUT_EFFECT, usage.declared)):
+        for _, place in usage.constants(name)[:1]:
+            is_like_paging = name.startswith(("page", "hasmore")) and name.endswith(
+                ("path", "pth", "param", "parm", "params")
+            )
+            if is_like_paging and (mend := suggestion(name, _STRATEGY_SETTINGS)):
+                raise place.fault(f"the setting {name} is not supported.{mend}")
+            if mend := suggestion("uri" if name == "url" else name, _SETTINGS):
+                yield f"{place}: nothing reads {name}.{mend}"

@@ -1,0 +1,115 @@
+"""What a `call` is given, and the results of its op."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from apivtab.errors import ProfileError
+from apivtab.script.comparing import as_number
+from apivtab.script.evaluator import Evaluator
+from apivtab.script.host import Call, Host
+from apivtab.script.items import Layout, Row, Scope, slots
+from apivtab.script.limits import MAX_SLEEP_SECONDS
+from apivtab.script.names import ANY, CONNECTION, INPUT, NEXT, Name
+from apivtab.script.oauth import HELD_TOKEN, TOKEN_FIELDS, token_request
+from apivtab.script.survey import CallUsage
+from apivtab.script.syntax import FETCHING_OPS, SLEEP_OP, TOKEN_OPS, Script, Statement
+from apivtab.script.usage import Usage
+from apivtab.values.text import Origin, Piece, Text, plain, sliced, unset
+
+# Narrower than the test for options: a reply's issue_key or next_token is no secret.
+_CREDENTIAL = re.compile(
+    r"(?!.*(?:next|page|cursor|continu))(?:.*(?:token|secret|passw|jwt|session|(?:api|access)_?key))"
+)
+
+
+class Results(NamedTuple):
+    """Each row is `width` finished columns, and then the fields that the script may read."""
+
+    rows: list[Row]
+    layout: Layout
+    width: int
+    values: Mapping[str, Text] | None = None  # Set on the one result that a procedure pushed.
+
+
+def input_of(call: Statement, evaluator: Evaluator) -> dict[str, Text]:
+    settings = evaluator.scope.settings()
+    if "in" in call.attributes:
+        named: dict[str, Text] = {}
+        for item in evaluator.text(call, "in").lower().split(","):
+            named |= evaluator.scope.item(item.strip()).contents()
+        # An item that names no address only adds to what the script has set.
+        settings = named if "uri" in named or call.procedure else settings | named
+    op = evaluator.value(call, "op")
+    outline = "".join(piece.text if piece.origin is Origin.FILE else "x" * len(piece.text) for piece in op)
+    for pair in re.finditer(r"[?&]([^?&=]+)=([^&]*)", outline):
+        settings[pair[1].strip().lower()] = sliced(op, *pair.span(2))
+    return settings
+
+
+def procedure_inputs(call: Statement, script: Script, settings: Mapping[str, Text], caller: Scope) -> dict[str, Text]:
+    inputs: dict[str, Text] = {}
+    for declared in (element.attributes for element in script.declarations if element.tag == "input"):
+        if default := declared.get("default", declared.get("def")):
+            name = declared.get("name", "").strip().lower()
+            inputs[name] = (Piece(default, Origin.PROFILE_OPTION, name),)
+    passed = caller.named[INPUT].values
+    if "in" in call.attributes:
+        passed = {NEXT: passed[NEXT]} if NEXT in passed else {}
+    return inputs | passed | {name: value for name, value in settings.items() if plain(value) or name not in inputs}
+
+
+def results(call: Statement, settings: dict[str, Text], evaluator: Evaluator, host: Host) -> Iterator[Results]:
+    """The pages that hold records."""
+    op, usage = call.op, evaluator.usage.calls[id(call)]
+    if op == SLEEP_OP:
+        host.sleep(_seconds(plain(settings.get("timeout", ()))))
+        return
+    mapped = _element_map(settings)
+    if op in TOKEN_OPS:
+        if plain(host.outside(Name(CONNECTION, "authscheme")) or ()).strip().lower() == "oauth":
+            yield Results([()], {}, 0, {"oauthaccesstoken": unset(HELD_TOKEN)})
+            return
+        settings, mapped = token_request(settings, lambda name: evaluator.read(Name(CONNECTION, name))), TOKEN_FIELDS
+    paths = _fields(usage, {**host.paths, **usage.paths, **mapped})
+    width = len(host.columns) if usage.emits else 0
+    layout = {name: (n, _is_credential(name, usage, evaluator.usage)) for n, name in enumerate(paths, width)}
+    request = Call(
+        format=FETCHING_OPS.get(op, "json"),
+        settings=settings,
+        place=call.place,
+        emits=usage.emits,
+        primary=usage.primary,
+        mapped={**usage.paths, **mapped},
+        fields=tuple(paths.values()),
+        blind=usage.bulk and not paths,
+        filtered=usage.filtered,
+        variables=evaluator.scope.named[INPUT].values | evaluator.scope.settings() | settings,
+        missing=tuple(evaluator.missing),
+    )
+    yield from (Results(rows, layout, width) for rows in host.fetch(request) if rows)
+
+
+def _fields(call: CallUsage, known: Mapping[str, str]) -> dict[str, str]:
+    """The path of each name that the script may read from this call's results."""
+    names = {name for name in call.reads if name in known} | call.undeclared_reads
+    names |= known.keys() if ANY in call.reads else known.keys() & {NEXT}
+    return {name: known.get(name, name) for name in sorted(names)}
+
+
+def _is_credential(name: str, call: CallUsage, usage: Usage) -> bool:
+    return not call.emits and name not in usage.columns and _CREDENTIAL.match(name) is not None
+
+
+def _element_map(settings: Mapping[str, Text]) -> dict[str, str]:
+    names, paths = slots(settings, "elementmapname"), slots(settings, "elementmappath")
+    if names.keys() != paths.keys():
+        raise ProfileError("each ElementMapPath#n needs an ElementMapName#n, and the other way round.")
+    return {plain(names[slot]).strip().lower(): plain(paths[slot]).strip() for slot in names}
+
+
+def _seconds(timeout: str) -> float:
+    seconds = as_number(timeout)
+    if seconds is None or not 0 <= seconds <= MAX_SLEEP_SECONDS:
+        raise ProfileError(f"utiladoSleep needs a timeout of 0 to {MAX_SLEEP_SECONDS} seconds.")
+    return float(seconds)

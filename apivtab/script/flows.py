@@ -1,0 +1,130 @@
+"""Follows a script's variables back from a setting, to the text, options and placeholders that may reach it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from apivtab.errors import ProfileError
+from apivtab.script.expressions import Expression, Step, Template, constant, expressions_in
+from apivtab.script.markup import Place
+from apivtab.script.names import CONNECTION, name_of, target_of
+from apivtab.script.placeholders import Placeholder, find_placeholders
+from apivtab.script.syntax import Statement, walk
+from apivtab.values.text import HOLE
+
+_PAST_AUTHORITY = re.compile(r"(?<![:/])/(?!/)|\?")
+_BRACED = re.compile(r"\{([^\W\d][\w.@-]*)\}")
+_MOST_SPELLINGS = 64
+_DEEPEST = 8
+
+
+class Flows:
+    """Items and slots are not told apart, so the answers may hold too much, but never too little."""
+
+    def __init__(self, statements: list[Statement], declared: frozenset[str]) -> None:
+        self._declared = declared
+        self._values: defaultdict[str, list[tuple[Template, Place]]] = defaultdict(list)
+        self._spellings: dict[str, list[str]] = {}
+        for statement in statements:
+            if statement.keyword == "set":
+                stem = target_of(statement, declared).attr.partition("#")[0]
+                self._values[stem].append((_value_of(statement), statement.place))
+            elif statement.keyword == "enum" and "list" in statement.attributes:
+                self._values["_value"].append((statement.attributes["list"], statement.place))
+
+    def constants(self, setting: str) -> list[tuple[str, Place]]:
+        """Each value without expressions that the script gives to a setting."""
+        values = ((constant(template), place) for template, place in self._values.get(setting, ()))
+        return [(text, place) for text, place in values if text is not None]
+
+    def literal_text(self, setting: str) -> list[str]:
+        """The file's own text in whatever may reach a setting."""
+        return [part for template, _ in self._reaching([setting]) for part in template if isinstance(part, str)]
+
+    def placeholders(self, *settings: str, known: frozenset[str] | None = None) -> dict[str, tuple[Step, ...]]:
+        """The `{name}`s that may reach these settings, with their formatters; not those that the script fills."""
+        found = (each for template, place in self._reaching(settings) for each in _placeholders(template, place, known))
+        return {each.name: each.steps for each in found if each.name in self._declared or not self._sets(each.name)}
+
+    def options_reaching(self, *settings: str) -> set[str]:
+        expressions = (found for template, _ in self._reaching(settings) for found in expressions_in(template))
+        names = (name_of(found, self._declared) for found in expressions)
+        return {name.attr for name in names if name.item == CONNECTION} | self.placeholders(*settings).keys()
+
+    def authority_options(self) -> set[str]:
+        """The options that may be part of an address's scheme, host or port."""
+        return {
+            name
+            for setting in ("uri", "pageurlbase")
+            for text in self._spelled(setting, 0)
+            for name in authority_names(text)
+        }
+
+    def _sets(self, name: str) -> bool:
+        """Whether the script gives the name a value other than its own placeholder."""
+        values = self._values.get(name, ())
+        return bool(values) and all(each.name != name for value in values for each in _placeholders(*value, None))
+
+    def _reaching(self, settings: Iterable[str]) -> Iterator[tuple[Template, Place]]:
+        waiting = list(settings)
+        seen = set(waiting)
+        for variable in waiting:
+            for template, place in self._values.get(variable, ()):
+                yield template, place
+                names = (name_of(found, self._declared) for found in expressions_in(template))
+                used = {name.attr.partition("#")[0] for name in names if name.item != CONNECTION}
+                if variable != "data":
+                    used.update(each.name for each in _placeholders(template, place, None))
+                waiting += sorted(used - seen)
+                seen |= used
+
+    def _spelled(self, variable: str, depth: int) -> list[str]:
+        """Each way a variable may start once the variables in it are replaced, with options written as `{name}`."""
+        if variable not in self._spellings and depth < _DEEPEST:
+            self._spellings[variable] = []
+            values = self._values.get(variable, ())
+            self._spellings[variable] = [text for value, _ in values for text in self._spelled_out(value, depth + 1)]
+        return self._spellings.get(variable, [])
+
+    def _spelled_out(self, template: Template, depth: int) -> list[str]:
+        texts = [""]
+        for part in template:
+            for choices in self._own_text(part, depth) if isinstance(part, str) else [self._choices(part, depth)]:
+                joined = (t if _PAST_AUTHORITY.search(t) else (t + c)[:2000] for t in texts for c in choices)
+                texts = list(dict.fromkeys(joined))[:_MOST_SPELLINGS]
+            if all(_PAST_AUTHORITY.search(text) for text in texts):
+                break
+        return texts
+
+    def _own_text(self, text: str, depth: int) -> Iterator[list[str]]:
+        for index, run in enumerate(_BRACED.split(text)):
+            yield [f"{{{run}}}", *self._spelled(run.lower(), depth)] if index % 2 else [run]
+
+    def _choices(self, expression: Expression, depth: int) -> list[str]:
+        name = name_of(expression, self._declared)
+        own = [f"{{{name.attr}}}"] if name.item == CONNECTION else ["x", *self._spelled(name.attr, depth)]
+        arguments = (argument for step in expression.steps for argument in step.arguments)
+        return [*own, *(text for argument in arguments for text in self._spelled_out(argument, depth))]
+
+
+def authority_names(address: str) -> set[str]:
+    end = _PAST_AUTHORITY.search(re.sub(r"\{[^{}]*\}", lambda braces: "x" * len(braces[0]), address))
+    return {placeholder.name for placeholder in find_placeholders(address[: end.start() if end else None])}
+
+
+def _value_of(assignment: Statement) -> Template:
+    if "value" in assignment.attributes:
+        return assignment.attributes["value"]
+    texts = (statement.attributes["value"] for statement in walk(assignment.body) if statement.keyword == "text")
+    return tuple(part for template in texts for part in template)
+
+
+def _placeholders(template: Template, place: Place, known: frozenset[str] | None) -> Iterator[Placeholder]:
+    """Those in the file's own text, and in the text that a formatter may choose."""
+    try:
+        yield from find_placeholders("".join(part if isinstance(part, str) else HOLE for part in template), known)
+    except ProfileError as error:
+        raise place.fault(str(error)) from None
+    for step in (step for part in template if isinstance(part, Expression) for step in part.steps):
+        for argument in step.arguments[step.formatter in ("replace", "regexreplace", "regexmatch") :]:
+            yield from _placeholders(argument, place, known)

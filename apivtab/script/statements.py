@@ -1,0 +1,231 @@
+"""Carries out the statements of one script, in one scope."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from operator import itemgetter
+
+from apivtab.errors import Error, MissingInput, ProfileError
+from apivtab.script import assignments, calls
+from apivtab.script.calls import Results
+from apivtab.script.evaluator import Evaluator
+from apivtab.script.failures import CATCHABLE, caught_values, thrown
+from apivtab.script.host import Host
+from apivtab.script.items import Item, Row
+from apivtab.script.limits import check_size
+from apivtab.script.names import NEXT, Name
+from apivtab.script.next_page import NextPage
+from apivtab.script.survey import CallUsage
+from apivtab.script.syntax import CONDITIONALS, Script, Statement
+from apivtab.values.text import Piece, Text, literal, plain, unset, without_margins
+
+# What running a statement gives: a pushed item, a page of finished rows, text for the `set` around it,
+# or None just before a request, so that the rows so far reach the reader first.
+Output = Iterator[Item | list[Row] | Piece | None]
+
+
+class _Leave(Exception):
+    """`break`, or else `continue`."""
+
+    def __init__(self, breaks: bool) -> None:
+        self.breaks = breaks
+
+
+class Executor:
+    def __init__(self, evaluator: Evaluator, host: Host, next_page: NextPage) -> None:
+        self._evaluator = evaluator
+        self._scope = evaluator.scope
+        self._host = host
+        self._next_page = next_page
+        # For each conditional or call that is open: the input that it found to have no value, if any.
+        self._missing: list[str | None] = [None]
+
+    def script(self, script: Script) -> Output:
+        try:
+            yield from self._guarded(self._block(script.body), script.body)
+        except _Leave:
+            return
+
+    def _block(self, statements: Iterable[Statement]) -> Output:
+        evaluator = self._evaluator
+        for statement in statements:
+            keyword = statement.keyword
+            try:
+                evaluator.steps.take()
+                if keyword == "set" and "value" in statement.attributes:
+                    self._assign(statement, evaluator.target(statement), evaluator.value(statement, "value"))
+                elif keyword == "push":
+                    yield self._scope.item(evaluator.text(statement, "item").strip().lower())
+                elif keyword in CONDITIONALS:
+                    yield from self._conditional(statement)
+                else:
+                    yield from self._other(statement)
+            except ProfileError as error:
+                raise error if error.file else statement.place.fault(str(error)) from None
+
+    def _other(self, statement: Statement) -> Output:
+        """`else`, `catch`, `first` and the like are run by their parents."""
+        evaluator = self._evaluator
+        match statement.keyword:
+            case "call":
+                yield from self._guarded(self._call(statement), statement.body)
+            case "try":
+                yield from self._guarded(self._block(statement.body), statement.body)
+            case "enum":
+                yield from self._loop(statement, assignments.enumerated(statement, evaluator))
+            case "select":
+                yield from self._block(evaluator.chosen(statement))
+            case "text":
+                yield from evaluator.value(statement, "value")
+            case "set" if "attr" in statement.attributes and "copyfrom" not in statement.attributes:
+                yield from self._set_from_body(statement)
+            case "set" | "map":
+                for name, value in assignments.moved(statement, evaluator):
+                    self._assign(statement, name, value)
+            case "unset" if (name := evaluator.target(statement)).attr:
+                self._assign(statement, name, unset(name.attr))
+            case "unset":
+                self._scope.item(evaluator.target(statement).item).become((), {})
+            case "validate" if evaluator.read(name := evaluator.target(statement)) is None:
+                reason = evaluator.text(statement, "desc") or f"{name} has no value."
+                raise MissingInput(f"{statement.place}: {reason}", str(name))
+            case "throw":
+                code, description, details = (evaluator.text(statement, part) for part in ("code", "desc", "details"))
+                # Of several inputs that have no value, any one might have done.
+                missing = None if any(self._missing[:-1]) else self._missing[-1]
+                raise thrown(statement.place, code, description, details, missing)
+            case "break" | "continue":
+                raise _Leave(statement.keyword == "break")
+
+    def _set_from_body(self, statement: Statement) -> Output:
+        pieces: list[Piece] = []
+        characters = 0
+        for output in self._block(statement.body):
+            if isinstance(output, Piece):
+                pieces.append(output)
+                characters += len(output.text)
+                check_size(characters, len(pieces))
+            else:
+                yield output
+        self._assign(statement, self._evaluator.target(statement), without_margins(tuple(pieces)))
+
+    def _assign(self, statement: Statement, name: Name, value: Text) -> None:
+        if name.attr == NEXT:
+            self._next_page.assign(value, statement.place)
+        self._scope.set(name, value)
+
+    def _conditional(self, statement: Statement) -> Output:
+        passes, missing = self._evaluator.test(statement)
+        self._missing.append(missing)
+        try:
+            yield from self._block(statement.body if passes else statement.bodies("else"))
+        finally:
+            self._missing.pop()
+        if passes and "action" in statement.attributes and (action := statement.fixed("action")):
+            raise _Leave(action == "break")
+
+    def _guarded(self, work: Output, body: tuple[Statement, ...]) -> Output:
+        try:
+            try:
+                yield from work
+            except CATCHABLE as error:
+                caught = caught_values(error)
+                codes = ("", "*", plain(caught["_code"]).lower())
+                handler = next((s for s in body if s.keyword == "catch" and s.fixed("code") in codes), None)
+                if handler is None:
+                    raise
+                yield from self._with_values(caught, handler.body)
+        except (Error, _Leave):
+            yield from self._block(inner for s in body if s.keyword == "finally" for inner in s.body)
+            raise
+        yield from self._block(inner for s in body if s.keyword == "finally" for inner in s.body)
+
+    def _with_values(self, values: dict[str, Text], body: Iterable[Statement]) -> Output:
+        self._scope.loop_values.append(values)
+        try:
+            yield from self._block(body)
+        finally:
+            self._scope.loop_values.pop()
+
+    def _loop(self, loop: Statement, turns: Iterable[dict[str, Text] | None]) -> Output:
+        """Runs the body with each turn's values. A None among them is passed on."""
+        index, latest = 0, None
+        for values in turns:
+            if values is None:
+                yield None
+                continue
+            index, latest = index + 1, values
+            self._evaluator.steps.take()
+            values["_index"] = literal(str(index))
+            try:
+                yield from self._with_values(values, (*loop.bodies("first"), *loop.body) if index == 1 else loop.body)
+            except _Leave as leave:
+                if leave.breaks:
+                    return
+        if latest is not None:
+            yield from self._with_values(latest, loop.bodies("last"))
+
+    def _call(self, call: Statement) -> Output:
+        scope, usage = self._scope, self._evaluator.usage.calls[id(call)]
+        settings = calls.input_of(call, self._evaluator)
+        if call.procedure:
+            pages = self._procedure(call, call.procedure, settings)
+        else:
+            pages = calls.results(call, settings, self._evaluator, self._host)
+        yield None
+        self._next_page.called |= usage.gives_results
+        result = Item()
+        if out := call.fixed("out") or call.fixed("save"):
+            scope.named[out] = result
+        scope.stack.append(result)
+        self._missing.append(None)
+        try:
+            if usage.bulk:
+                yield from self._in_bulk(call, usage, pages)
+            else:
+                yield from self._loop(call, self._one_by_one(usage, pages))
+        finally:
+            scope.stack.pop()
+            self._missing.pop()
+
+    def _procedure(self, call: Statement, script: Script, settings: Mapping[str, Text]) -> Iterator[Results | None]:
+        evaluator = self._evaluator.within(calls.procedure_inputs(call, script, settings, self._scope))
+        for output in Executor(evaluator, self._host, self._next_page).script(script):
+            if isinstance(output, Item):
+                yield Results([output.row], output.layout, len(output.cells), output.values)
+            else:
+                yield None
+
+    def _one_by_one(self, usage: CallUsage, pages: Iterable[Results | None]) -> Iterator[dict[str, Text] | None]:
+        for page in pages:
+            if page is not None:
+                for row in page.rows:
+                    self._take(usage, page, row)
+                    yield {}
+            if page is None or page.values is None:
+                yield None
+
+    def _in_bulk(self, call: Statement, usage: CallUsage, pages: Iterable[Results | None]) -> Output:
+        rest = [statement for statement in call.body if statement.keyword != "push"]
+        started = False
+        for page in filter(None, pages):
+            rows = page.rows
+            if not started:
+                started = True
+                self._take(usage, page, rows[0])
+                yield from self._block(call.bodies("first"))
+            differing = rows[-1:]
+            if page.layout and usage.branches:
+                differing = [next(alike) for _, alike in groupby(rows, itemgetter(slice(page.width, None)))]
+            for row in differing:
+                self._take(usage, page, row)
+                yield from self._block(rest)
+            yield list(map(itemgetter(slice(page.width)), rows)) if page.layout else rows
+        yield from self._block(call.bodies("last") if started else ())
+
+    def _take(self, usage: CallUsage, page: Results, row: Row) -> None:
+        result = self._scope.stack[-1]
+        result.become(row, page.layout, page.width, page.values)
+        if page.values is None:
+            self._evaluator.steps.taken = 0
+            if NEXT in page.layout and usage.may_page and ((found := result.get(NEXT)) or usage.primary):
+                self._next_page.value = found
