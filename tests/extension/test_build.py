@@ -49,7 +49,7 @@ def test_the_declarations_match_sqlite_s_own_headers(tmp_path):
     (tmp_path / "facts.c").write_text(
         f"""#include <stddef.h>\n#include <stdio.h>\n#include "{SHIM}/sqlite.h"
         #ifdef SQLITE_VERSION
-        #define CHECK(place, since, result, name, parameters) \\
+        #define CHECK(place, result, name, parameters) \\
             _Static_assert(offsetof(sqlite3_api_routines, name) == place * sizeof(void *), #name); \\
             _Static_assert(_Generic(((sqlite3_api_routines *)0)->name, result(*) parameters: 1, default: 0), #name);
         SQLITE_ROUTINES(CHECK)

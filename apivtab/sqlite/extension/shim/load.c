@@ -1,6 +1,10 @@
 /* The entry point, and apivtab_attach. */
 #include "shim.h"
 
+#include <limits.h>
+
+#define IN_EVERY_VERSION 100 /* This many routines. */
+
 typedef void (*Routine)(void);
 
 struct Routines sqlite;
@@ -17,24 +21,24 @@ static void attach(sqlite3_context *context, int argc, sqlite3_value **argv) {
     sqlite.free(error);
 }
 
-#define READ_ROUTINE(place, since, result, name, parameters) \
-    if (version >= since) found.name = (result(*) parameters)table[place];
+/* An older SQLite's table is shorter. */
+#define READ_ROUTINE(place, result, name, parameters) \
+    if (place < count) found.name = (result(*) parameters)table[place];
 
-static struct Routines read_routines(const Routine *table, int version) {
+static struct Routines read_routines(const Routine *table, int count) {
     struct Routines found = {0};
     SQLITE_ROUTINES(READ_ROUTINE)
     return found;
 }
 
-/* Returns NULL, or why this SQLite cannot be served. */
-static const char *adopt(const Routine *table, int version) {
+/* False if another SQLite's routines are in use already. */
+static bool adopt(const Routine *table) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static const Routine *adopted;
-    if (version < OLDEST_SQLITE) return "apivtab needs SQLite 3.31 or later.";
     pthread_mutex_lock(&lock);
-    if (!adopted) sqlite = read_routines(adopted = table, version);
+    if (!adopted) sqlite = read_routines(adopted = table, INT_MAX);
     pthread_mutex_unlock(&lock);
-    return adopted == table ? NULL : "apivtab is already loaded into another copy of SQLite in this process.";
+    return adopted == table;
 }
 
 static bool is_loaded(sqlite3 *db) {
@@ -48,9 +52,17 @@ static bool is_loaded(sqlite3 *db) {
 __attribute__((visibility("default"))) int sqlite3_apivtab_init(sqlite3 *db, char **error, const Routine *table);
 
 int sqlite3_apivtab_init(sqlite3 *db, char **error, const Routine *table) {
-    struct Routines oldest = read_routines(table, 0);
-    const char *refusal = adopt(table, oldest.libversion_number());
-    if (refusal) return *error = oldest.mprintf("%s", refusal), SQLITE_ERROR;
+    struct Routines host = read_routines(table, IN_EVERY_VERSION);
+    int version = host.libversion_number();
+    if (version < OLDEST_SQLITE) {
+        *error = host.mprintf("apivtab needs SQLite 3.38 or later, and this client has 3.%d. Use a newer client, or "
+                              "`apivtab shell`.", version / 1000 % 1000);
+        return SQLITE_ERROR;
+    }
+    if (!adopt(table)) {
+        *error = host.mprintf("apivtab is already loaded into another copy of SQLite in this process.");
+        return SQLITE_ERROR;
+    }
     if (is_loaded(db)) return SQLITE_OK;
     Link *link = link_new(db);
     if (!link) return SQLITE_NOMEM;

@@ -82,56 +82,54 @@ struct sqlite3_module {
 
 #endif
 
-#define OLDEST_SQLITE 3031000 /* The first that can keep a file's views and triggers away from a table. */
+/* Before it, a table cannot tell IN from =, and SQLite then compares a text column with numbers wrongly. */
+#define OLDEST_SQLITE 3038000
 
-/* Each routine's place in the table that SQLite hands to an extension, and the version that a host needs for it. */
+/* Each routine's place in the table that SQLite hands to an extension. */
 #define SQLITE_ROUTINES(X)                                                                                          \
-    X(22, 0, int, column_count, (sqlite3_stmt *))                                                                   \
-    X(39, 0, sqlite3_value *, column_value, (sqlite3_stmt *, int))                                                  \
-    X(48, 0, int, data_count, (sqlite3_stmt *))                                                                     \
-    X(50, 0, int, declare_vtab, (sqlite3 *, const char *))                                                          \
-    X(53, 0, const char *, errmsg, (sqlite3 *))                                                                     \
-    X(57, 0, int, finalize, (sqlite3_stmt *))                                                                       \
-    X(58, 0, void, free, (void *))                                                                                  \
-    X(64, 0, void, interruptx, (sqlite3 *))                                                                         \
-    X(67, 0, int, libversion_number, (void))                                                                        \
-    X(69, 0, char *, mprintf, (const char *, ...))                                                                  \
-    X(78, 0, void, result_blob, (sqlite3_context *, const void *, int, void (*)(void *)))                           \
-    X(79, 0, void, result_double, (sqlite3_context *, double))                                                      \
-    X(80, 0, void, result_error, (sqlite3_context *, const char *, int))                                            \
-    X(83, 0, void, result_int64, (sqlite3_context *, long long))                                                    \
-    X(85, 0, void, result_text, (sqlite3_context *, const char *, int, void (*)(void *)))                           \
-    X(94, 0, int, step, (sqlite3_stmt *))                                                                           \
-    X(101, 0, void *, user_data, (sqlite3_context *))                                                               \
-    X(102, 0, const void *, value_blob, (sqlite3_value *))                                                          \
-    X(103, 0, int, value_bytes, (sqlite3_value *))                                                                  \
-    X(105, 0, double, value_double, (sqlite3_value *))                                                              \
-    X(107, 0, long long, value_int64, (sqlite3_value *))                                                            \
-    X(109, 0, const unsigned char *, value_text, (sqlite3_value *))                                                 \
-    X(113, 0, int, value_type, (sqlite3_value *))                                                                   \
-    X(116, OLDEST_SQLITE, int, prepare_v2, (sqlite3 *, const char *, int, sqlite3_stmt **, const char **))          \
-    X(119, OLDEST_SQLITE, int, create_module_v2,                                                                    \
-      (sqlite3 *, const char *, const sqlite3_module *, void *, void (*)(void *)))                                  \
-    X(126, OLDEST_SQLITE, int, create_collation_v2,                                                                 \
-      (sqlite3 *, const char *, int, void *, int (*)(void *, int, const void *, int, const void *),                 \
-       void (*)(void *)))                                                                                           \
-    X(152, OLDEST_SQLITE, sqlite3_stmt *, next_stmt, (sqlite3 *, sqlite3_stmt *))                                   \
-    X(153, OLDEST_SQLITE, const char *, sql, (sqlite3_stmt *))                                                      \
-    X(162, OLDEST_SQLITE, int, create_function_v2,                                                                  \
-      (sqlite3 *, const char *, int, int, void *, void (*)(sqlite3_context *, int, sqlite3_value **),               \
-       void (*)(sqlite3_context *, int, sqlite3_value **), void (*)(sqlite3_context *), void (*)(void *)))          \
-    X(177, OLDEST_SQLITE, int, vtab_config, (sqlite3 *, int, ...))                                                  \
-    X(184, OLDEST_SQLITE, int, stmt_busy, (sqlite3_stmt *))                                                         \
-    X(215, OLDEST_SQLITE, char *, expanded_sql, (sqlite3_stmt *))                                                   \
-    X(224, OLDEST_SQLITE, const char *, vtab_collation, (sqlite3_index_info *, int))                                \
-    X(257, 3038000, int, vtab_rhs_value, (sqlite3_index_info *, int, sqlite3_value **))                             \
-    X(258, 3038000, int, vtab_distinct, (sqlite3_index_info *))                                                     \
-    X(259, 3038000, int, vtab_in, (sqlite3_index_info *, int, int))                                                 \
-    X(260, 3038000, int, vtab_in_first, (sqlite3_value *, sqlite3_value **))                                        \
-    X(261, 3038000, int, vtab_in_next, (sqlite3_value *, sqlite3_value **))
+    X(22, int, column_count, (sqlite3_stmt *))                                                                      \
+    X(39, sqlite3_value *, column_value, (sqlite3_stmt *, int))                                                     \
+    X(48, int, data_count, (sqlite3_stmt *))                                                                        \
+    X(50, int, declare_vtab, (sqlite3 *, const char *))                                                             \
+    X(53, const char *, errmsg, (sqlite3 *))                                                                        \
+    X(57, int, finalize, (sqlite3_stmt *))                                                                          \
+    X(58, void, free, (void *))                                                                                     \
+    X(64, void, interruptx, (sqlite3 *))                                                                            \
+    X(67, int, libversion_number, (void))                                                                           \
+    X(69, char *, mprintf, (const char *, ...))                                                                     \
+    X(78, void, result_blob, (sqlite3_context *, const void *, int, void (*)(void *)))                              \
+    X(79, void, result_double, (sqlite3_context *, double))                                                         \
+    X(80, void, result_error, (sqlite3_context *, const char *, int))                                               \
+    X(83, void, result_int64, (sqlite3_context *, long long))                                                       \
+    X(85, void, result_text, (sqlite3_context *, const char *, int, void (*)(void *)))                              \
+    X(94, int, step, (sqlite3_stmt *))                                                                              \
+    X(101, void *, user_data, (sqlite3_context *))                                                                  \
+    X(102, const void *, value_blob, (sqlite3_value *))                                                             \
+    X(103, int, value_bytes, (sqlite3_value *))                                                                     \
+    X(105, double, value_double, (sqlite3_value *))                                                                 \
+    X(107, long long, value_int64, (sqlite3_value *))                                                               \
+    X(109, const unsigned char *, value_text, (sqlite3_value *))                                                    \
+    X(113, int, value_type, (sqlite3_value *))                                                                      \
+    X(116, int, prepare_v2, (sqlite3 *, const char *, int, sqlite3_stmt **, const char **))                         \
+    X(119, int, create_module_v2, (sqlite3 *, const char *, const sqlite3_module *, void *, void (*)(void *)))      \
+    X(126, int, create_collation_v2, (sqlite3 *, const char *, int, void *, int (*)(void *, int, const void *,      \
+      int, const void *), void (*)(void *)))                                                                        \
+    X(152, sqlite3_stmt *, next_stmt, (sqlite3 *, sqlite3_stmt *))                                                  \
+    X(153, const char *, sql, (sqlite3_stmt *))                                                                     \
+    X(162, int, create_function_v2, (sqlite3 *, const char *, int, int, void *, void (*)(sqlite3_context *, int,    \
+      sqlite3_value **), void (*)(sqlite3_context *, int, sqlite3_value **), void (*)(sqlite3_context *),           \
+      void (*)(void *)))                                                                                            \
+    X(177, int, vtab_config, (sqlite3 *, int, ...))                                                                 \
+    X(184, int, stmt_busy, (sqlite3_stmt *))                                                                        \
+    X(215, char *, expanded_sql, (sqlite3_stmt *))                                                                  \
+    X(224, const char *, vtab_collation, (sqlite3_index_info *, int))                                               \
+    X(257, int, vtab_rhs_value, (sqlite3_index_info *, int, sqlite3_value **))                                      \
+    X(258, int, vtab_distinct, (sqlite3_index_info *))                                                              \
+    X(259, int, vtab_in, (sqlite3_index_info *, int, int))                                                          \
+    X(260, int, vtab_in_first, (sqlite3_value *, sqlite3_value **))                                                 \
+    X(261, int, vtab_in_next, (sqlite3_value *, sqlite3_value **))
 
-/* A routine that the host's version lacks is NULL. */
-#define ROUTINE_FIELD(place, since, result, name, parameters) result(*name) parameters;
+#define ROUTINE_FIELD(place, result, name, parameters) result(*name) parameters;
 extern struct Routines {
     SQLITE_ROUTINES(ROUTINE_FIELD)
 } sqlite;

@@ -63,8 +63,8 @@ static void put_question(Message *m, sqlite3_index_info *info) {
         put_integer(m, info->aConstraint[i].op);
         put_integer(m, info->aConstraint[i].usable);
         put_text(m, sqlite.vtab_collation(info, i));
-        put_integer(m, sqlite.vtab_in && sqlite.vtab_in(info, i, -1));
-        put_integer(m, sqlite.vtab_rhs_value && sqlite.vtab_rhs_value(info, i, &literal) == SQLITE_OK);
+        put_integer(m, sqlite.vtab_in(info, i, -1));
+        put_integer(m, sqlite.vtab_rhs_value(info, i, &literal) == SQLITE_OK);
     }
     put_array(m, (uint32_t)info->nOrderBy);
     for (int i = 0; i < info->nOrderBy; i++) {
@@ -72,7 +72,7 @@ static void put_question(Message *m, sqlite3_index_info *info) {
         put_integer(m, info->aOrderBy[i].iColumn);
         put_integer(m, info->aOrderBy[i].desc);
     }
-    put_integer(m, sqlite.vtab_distinct ? sqlite.vtab_distinct(info) : 0);
+    put_integer(m, sqlite.vtab_distinct(info));
     put_integer(m, (long long)info->colUsed);
 }
 
@@ -90,7 +90,7 @@ static int table_best_index(sqlite3_vtab *base, sqlite3_index_info *info) {
         if ((m.failed |= i < 0 || i >= info->nConstraint)) break;
         info->aConstraintUsage[i].argvIndex = position;
         info->aConstraintUsage[i].omit = take_a(&m, SQLITE_INTEGER).as.integer != 0;
-        if (take_a(&m, SQLITE_INTEGER).as.integer && sqlite.vtab_in) sqlite.vtab_in(info, (int)i, 1);
+        if (take_a(&m, SQLITE_INTEGER).as.integer) sqlite.vtab_in(info, (int)i, 1);
     }
     Value plan = take_a(&m, SQLITE_TEXT);
     info->idxStr = sqlite.mprintf("%.*s", plan.size, plan.as.bytes);
@@ -164,8 +164,7 @@ static int fetch(Cursor *cursor, Message request) {
 /* A whole IN list goes as an array. */
 static int put_argument(Message *m, sqlite3_value *argument) {
     sqlite3_value *item;
-    bool may_be_list = sqlite.vtab_in && sqlite.value_type(argument) == SQLITE_NULL;
-    int code = may_be_list ? sqlite.vtab_in_first(argument, &item) : SQLITE_ERROR;
+    int code = sqlite.value_type(argument) == SQLITE_NULL ? sqlite.vtab_in_first(argument, &item) : SQLITE_ERROR;
     if (code == SQLITE_ERROR || code == SQLITE_MISUSE) return put_value(m, argument), SQLITE_OK;
     for (size_t list = put_array(m, 0); code == SQLITE_OK; code = sqlite.vtab_in_next(argument, &item)) {
         count_item(m, list);
