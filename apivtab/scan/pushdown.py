@@ -37,7 +37,8 @@ def typed(column: Column, value: SqlValue) -> SqlValue:
 def fits(column: Column, value: SqlValue, is_literal: bool) -> bool:
     """Whether the API, given the value in the column's type, finds every row that SQLite would."""
     held, kind = typed(column, value), column.kind.name
-    if isinstance(value, bytes):
+    listed = column.parameter.values if column.parameter and not column.echoes else ()
+    if isinstance(value, bytes) or (listed and str(held) not in listed):
         return False
     if kind in _NUMERIC:
         return (
