@@ -83,11 +83,10 @@ class _Request:
     def address(self) -> str:
         url = self._variables.marked(self._call.url)
         # The host is no secret, and must be known to say where credentials may go.
-        start = re.match(r"(?:\w+://)?[^/?]*", url)
-        url = self._variables.expanded(start[0]).rstrip("/") + url[start.end() :] if start else url
-        url = url if "://" in url.partition("?")[0] else f"{'http' if _is_local(url) else 'https'}://{url}"
-        if not re.match("https?://", url, re.IGNORECASE):
+        url = re.sub(r"^((?:\w+://)?)([^/?]+)", lambda found: found[1] + self._host(found[2]), url)
+        if re.match(r"(?!https?:)[a-z]+:/", url, re.IGNORECASE):
             raise NotSupportedError("the command's address is not http or https, as a table's must be.")
+        url = url if "://" in url.partition("?")[0] else f"{'http' if _is_local(url) else 'https'}://{url}"
         path, mark, query = re.sub(r"\\(?=[][{}])", "", url).partition("?")
         path = credentials.TOKEN.sub(lambda found: self._in_address("path_token", found[0]), path)
         pairs = []
@@ -100,6 +99,10 @@ class _Request:
             pairs.append(name + equals + value)
         url = path + mark + "&".join(pairs)
         return VARIABLE.sub(lambda found: self._in_address(_name_for(found[1]), found[0]), url)
+
+    def _host(self, text: str) -> str:
+        """A variable there may hold a whole base address."""
+        return self._variables.expanded(text).rstrip("/")
 
     def _in_address(self, name: str, text: str) -> str:
         value = self._variables.expanded(text, name)

@@ -10,9 +10,11 @@ from apivtab.wizard.importers.openapi.rows import Rows, is_data, step_to
 from apivtab.wizard.importers.openapi.schemas import Schemas, Shape, summary
 
 # Nested objects are opened, the shallowest and smallest first, while the table stays within this. The rest are JSON.
-COMFORTABLE_COLUMNS = 100
+COMFORTABLE_COLUMNS = 150
 MAX_COLUMNS = 1500
 _DEEPEST = 3
+# These only wrap a record's own fields, so they add nothing to a name.
+_WRAPPERS = ("attributes", "properties", "fields", "node", "source")
 
 
 class _Member(Struct):
@@ -31,13 +33,13 @@ def columns_of(schemas: Schemas, rows: Rows, resource: str, *, xml: bool) -> lis
         raise Unusable(f"its records have more than {MAX_COLUMNS} fields")
     # A field's own name comes before a name that is made by joining.
     names = {
-        member.place: unused("_".join(identifier(key) or "value" for key in member.keys), taken)
+        member.place: unused(_name(member.keys, taken), taken)
         for member in sorted(members, key=lambda member: len(member.keys))
     }
     columns = [_column(names[each.place], "/".join(each.steps), each.shape) for each in members]
     columns = columns or [_column(unused("value", taken), ".", rows.record)]
     if rows.is_keyed:
-        columns.insert(0, Column(name=unused("name", taken), path="name()", key=True))
+        columns.insert(0, Column(name=unused("key", taken), path="name()", key=True))
     else:
         own = {folded(column.name): column for column in columns if "/" not in column.path and not column.aggregate}
         # In /orders/{id}/lines, an order_id is no key; the resource is the line.
@@ -70,6 +72,12 @@ def _flattened(schemas: Schemas, record: Shape, xml: bool) -> list[_Member]:
         if len(leaves) + size - 1 <= COMFORTABLE_COLUMNS:
             add_members_of(leaves.pop(place))
     return [leaves[place] for place in sorted(leaves)]
+
+
+def _name(keys: tuple[str, ...], taken: set[str]) -> str:
+    whole = [identifier(key) or "value" for key in keys]
+    inner = whole[1:] if len(whole) > 1 and folded(whole[0]) in _WRAPPERS else whole
+    return "_".join(whole if "_".join(inner).lower() in taken else inner)
 
 
 def _column(name: str, path: str, shape: Shape) -> Column:

@@ -4,6 +4,7 @@ import re
 
 from msgspec import Struct
 
+from apivtab.wizard.importers.openapi import paging_words as words
 from apivtab.wizard.importers.openapi.nodes import folded, mapping, text
 from apivtab.wizard.importers.openapi.operations import Argument, Operation
 from apivtab.wizard.importers.openapi.rows import Field, Rows
@@ -12,31 +13,6 @@ from apivtab.wizard.importers.openapi.schemas import Shape
 LARGEST_PAGE = 1000
 _USUAL_PAGE = 100
 _WAYS = {"pageurlpath": "link", "pagetokenpath": "cursor", "pageoffsetparam": "offset", "pagenumberparam": "number"}
-
-# These match folded names. Parameters:
-_SIZE = (
-    r"(?:pag(?:e|ing|ination))?(?:limit|size|perpage)|pagelen(?:gth)?|\w+perpage|max(?:results?|items|records|pagesize)"
-)
-_VAGUE_SIZE = r"count|rows|top|take|first|max|num|results|length"
-_PAGE = r"(?:pagination|current)?page(?:number|num|no|nr|index)?"
-_OFFSET = r"(?:page|pagination)?(?:offset|skip)|start(?:index|at|position|row|record)|firstresult"
-_VAGUE_OFFSET = r"start|from|index"
-_CURSOR = (
-    r"(?:page|next|nextpage|continuation|pagination|paging|start|after|skip)(?:cursor|token|marker|key)|cursor|marker"
-    r"|(?:page|starting)?after|continue|continuation|next(?:page)?|bookmark|scrollid|afterid"
-)
-_BACKWARDS = r"(?:page|ending)?before|(?:prev|previous|before)(?:cursor|token)"
-_UNCLEAR = r"(?:since|max|min|from|last|start)id|\w*(?:cursor|pagetoken|paging|pagination)\w*"
-# Fields:
-_NEXT = r"(?:x|odata|hydra)?next(?:page|records|results)?(?:url|uri|link|href)?"
-_NEXT_CURSOR = (
-    r"x?next(?:page|continuation|paging)?(?:cursor|token|marker|key|offset|pagetoken)|(?:end|after)cursor|lastid",
-    r"x?next(?:page)?|after|(?:x|xms)?(?:continuation|pagination|paging|skip)(?:token|key)?|continue",
-)
-_TOTAL = r"x?(?:hydra)?total(?:count|items|results|records|elements|entries|size|rows|hits)?|odatacount|numfound"
-_LAST_PAGE = r"x?(?:total|num|numberof)pages|lastpage|pages"
-_MORE = r"(?:has|is)?more(?:results|items|pages|records|data)?(?:available)?|hasnext(?:page)?|istruncated"
-_NO_MORE = r"islast(?:page)?|last|lastpage"
 
 
 class Paging(Struct, kw_only=True):
@@ -51,35 +27,37 @@ class Paging(Struct, kw_only=True):
 
 
 def takes_pages(operation: Operation) -> bool:
-    return any(_arguments(operation, pattern) for pattern in (_SIZE, _PAGE, _OFFSET, _CURSOR))
+    return any(_arguments(operation, pattern) for pattern in (words.SIZE, words.PAGE, words.OFFSET, words.CURSOR))
 
 
 def find_paging(operation: Operation, rows: Rows) -> Paging:
     reply = _Reply(operation, rows)
-    sizes = _numeric(_arguments(operation, _SIZE))
-    vague_sizes = _numeric(_arguments(operation, _VAGUE_SIZE))
-    counters = _counters(operation, has_size=bool(sizes or vague_sizes))
-    cursors = _arguments(operation, _CURSOR) + [
-        each for each in _arguments(operation, f"{_PAGE}|{_OFFSET}") if each.shape.kind == "string"
+    sizes = _numeric(_arguments(operation, words.SIZE))
+    vague_sizes = _numeric(_arguments(operation, words.VAGUE_SIZE))
+    counters = _counters(operation, is_likely=bool(sizes or vague_sizes or reply.total))
+    cursors = _arguments(operation, words.CURSOR) + [
+        each for each in _arguments(operation, f"{words.PAGE}|{words.OFFSET}") if each.shape.kind == "string"
     ]
+    # Whatever it is called, `from` is a cursor if the reply has a `next_from`.
+    cursors += [each for each in _arguments(operation, r"\w+") if each not in cursors and reply.leads_to(each)]
     paging = None
     if rows.is_list:
         # A link is followed as it is, so it cannot stand in for a parameter that the first request needs.
         by_link = None if any(each.required for each in (*counters, *cursors)) else reply.by_link(cursors, counters)
         paging = by_link or reply.by_cursor(cursors) or reply.by_counting(counters)
     if paging is None:
-        vague = _arguments(operation, "top")
-        signs = [*sizes, *vague, *counters, *_not_times(cursors), *_arguments(operation, _UNCLEAR)]
+        vague = [each for each in vague_sizes if rows.is_list and each.shape.kind == "integer"]
+        signs = [*sizes, *vague, *counters, *_not_times(cursors), *_arguments(operation, words.UNCLEAR)]
         return reply.in_doubt(list(dict.fromkeys(each.name for each in signs)))
     # OData's $top limits the whole answer, unless it goes with $skip.
     is_counted = paging.settings.keys() & {"pageoffsetparam", "pagenumberparam"}
     for size in (sizes or [each for each in vague_sizes if is_counted or folded(each.name) != "top"])[:1]:
         paging.settings |= {"pagesizeparam": size.name, "pagesize": str(_page_size(size))}
         paging.used.append(size)
-    others = [*counters, *_not_times(cursors), *_not_times(_arguments(operation, _BACKWARDS))]
+    others = [*counters, *_not_times(cursors), *_not_times(_arguments(operation, words.BACKWARDS))]
     paging.used += [each for each in others if not each.required]
     # `count` is as often the page's as the total, and counting would stop at it.
-    total = reply.number(_TOTAL) or ("" if is_counted else reply.number("count"))
+    total = reply.total or ("" if is_counted else reply.number("count"))
     paging.settings |= {"pagetotalpath": total, "hasmorepath": reply.more}
     return paging
 
@@ -98,17 +76,27 @@ class _Reply:
         counts = [each for each in self.named(pattern, ("integer", "number", "")) if _counts_rows(each)]
         return counts[0].path if counts else ""
 
+    def leads_to(self, argument: Argument) -> bool:
+        return bool(self.named(f"next{folded(argument.name)}"))
+
+    @property
+    def total(self) -> str:
+        """Such as `total`, or `total_orders` beside `orders`."""
+        return self.number(f"{words.TOTAL}|total{folded(self._rows.path.rpartition('/')[2])}")
+
     @property
     def more(self) -> str:
-        flags = [each.path for each in self.named(_MORE, ("boolean",))]
-        return next(iter(flags + [f"!{each.path}" for each in self.named(_NO_MORE, ("boolean",))]), "")
+        flags = [each.path for each in self.named(words.MORE, ("boolean",))]
+        return next(iter(flags + [f"!{each.path}" for each in self.named(words.NO_MORE, ("boolean",))]), "")
 
     @property
     def nexts(self) -> list[Field]:
         """Such as `next`, `next_url` and `_links/next/href`."""
-        inside = [each for each in self.named("href|url|uri|link") if re.fullmatch(_NEXT, "".join(each.names[-2:-1]))]
+        inside = [
+            each for each in self.named("href|url|uri|link") if re.fullmatch(words.NEXT, "".join(each.names[-2:-1]))
+        ]
         stated = folded(text(mapping(self._operation.node.get("x-ms-pageable")).get("nextLinkName")))
-        return [*(self.named(stated) if stated else ()), *self.named(_NEXT, ("string", "mixed", "")), *inside]
+        return [*(self.named(stated) if stated else ()), *self.named(words.NEXT, ("string", "mixed", "")), *inside]
 
     def by_link(self, cursors: list[Argument], counters: list[Argument]) -> Paging | None:
         links = [each.path for each in self.nexts if _is_link(each)]
@@ -121,9 +109,13 @@ class _Reply:
     def by_cursor(self, cursors: list[Argument]) -> Paging | None:
         for cursor in cursors:
             name = folded(cursor.name)
-            is_counter = re.fullmatch(f"{_PAGE}|{_OFFSET}", name)
+            is_counter = re.fullmatch(f"{words.PAGE}|{words.OFFSET}", name)
             # A field named as the parameter is the last resort: it may only echo it.
-            patterns = (f"x?next{name}", *_NEXT_CURSOR, *(() if is_counter and not _is_opaque(cursor) else (name,)))
+            patterns = (
+                f"x?next{name}",
+                *words.NEXT_CURSOR,
+                *(() if is_counter and not _is_opaque(cursor) else (name,)),
+            )
             paths = [each.path for pattern in patterns for each in self.named(pattern) if not _is_link(each)]
             if name in ("startingafter", "after", "afterid") and self.more and "id" in self._rows.record.properties:
                 paths.append(f"{self._rows.path}[-1]/id")
@@ -136,7 +128,7 @@ class _Reply:
             return None
         counter = counters[0]
         stated = _first_value(counter)
-        if not re.fullmatch(_PAGE, folded(counter.name)):
+        if counter not in _arguments(self._operation, words.PAGE):
             return Paging(settings={"pageoffsetparam": counter.name + (";1" if stated == 1 else "")}, used=[counter])
         # Spring's pages, which have these two fields, start at 0.
         is_spring = self.named("totalelements") and self.named("number")
@@ -144,7 +136,7 @@ class _Reply:
         if stated == 0 or (stated is None and is_spring):
             paging.settings = {"pagenumberparam": f"{counter.name};0"}
         else:
-            paging.settings = {"pagenumberparam": counter.name, "pagelastpath": self.number(_LAST_PAGE)}
+            paging.settings = {"pagenumberparam": counter.name, "pagelastpath": self.number(words.LAST_PAGE)}
             if stated is None:
                 paging.assumption = (
                     f"The document does not say whether {counter.name} starts at 1. "
@@ -154,11 +146,15 @@ class _Reply:
 
     def in_doubt(self, parameters: list[str]) -> Paging:
         """Where the reply can show that rows are missing, the table is made to fail then."""
-        leads = [*self.nexts, *(each for pattern in _NEXT_CURSOR for each in self.named(pattern))]
+        leads = [*self.nexts, *(each for pattern in words.NEXT_CURSOR for each in self.named(pattern))]
         more = self.more or next((each.path for each in leads), "")
         is_list = self._rows.is_list
-        total = self.number(_TOTAL) if is_list else ""
-        hints = [each.path for each in self.named(f"{_LAST_PAGE}|{_CURSOR}|{_PAGE}|{_OFFSET}")] if is_list else []
+        total = self.total if is_list else ""
+        hints = (
+            [each.path for each in self.named(f"{words.LAST_PAGE}|{words.CURSOR}|{words.PAGE}|{words.OFFSET}")]
+            if is_list
+            else []
+        )
         fields = list(dict.fromkeys(filter(None, [more.lstrip("!"), total, *hints])))
         signs = [f"it takes {', '.join(parameters)}"] if parameters else []
         signs += [f"its reply has {', '.join(fields)}"] if fields else []
@@ -168,13 +164,29 @@ class _Reply:
         if not (is_list or more):
             # Each further page would be the same record again.
             settings["EnablePaging"] = "false"
-        outcome = "A query fails if the reply shows that more rows exist" if more or total else "It reads one page"
+        outcome = (
+            "A query fails if the reply shows that more rows exist"
+            if more or total
+            else "It reads one page, unless a Link header leads on"
+        )
         doubt = f"It looks paged ({'; '.join(signs)}), but the document does not show how. {outcome}."
         return Paging(settings=settings, doubt=doubt)
 
 
 def _arguments(operation: Operation, pattern: str) -> list[Argument]:
-    return [each for each in operation.arguments if each.place == "query" and re.fullmatch(pattern, folded(each.name))]
+    """`options.page` is matched as `page` too."""
+    return [
+        each
+        for each in operation.arguments
+        if each.place == "query" and any(re.fullmatch(pattern, name) for name in _spellings(each))
+    ]
+
+
+def _spellings(argument: Argument) -> tuple[str, ...]:
+    holder, _, last = argument.name.rpartition(".")
+    return (
+        (folded(argument.name), folded(last)) if re.search("(?i)pag|option|query", holder) else (folded(argument.name),)
+    )
 
 
 def _is_opaque(argument: Argument) -> bool:
@@ -202,9 +214,9 @@ def _not_times(arguments: list[Argument]) -> list[Argument]:
     ]
 
 
-def _counters(operation: Operation, *, has_size: bool) -> list[Argument]:
-    vague = [each for each in _arguments(operation, _VAGUE_OFFSET) if has_size and each.shape.kind == "integer"]
-    return _numeric([*_arguments(operation, _OFFSET), *_arguments(operation, _PAGE), *vague])
+def _counters(operation: Operation, *, is_likely: bool) -> list[Argument]:
+    vague = [each for each in _arguments(operation, words.VAGUE_OFFSET) if is_likely and each.shape.kind == "integer"]
+    return _numeric([*_arguments(operation, words.OFFSET), *_arguments(operation, words.PAGE), *vague])
 
 
 def _first_value(counter: Argument) -> int | None:

@@ -87,7 +87,7 @@ def _describe(parameter: Parameter, argument: Argument) -> None:
     words = [re.sub(r"(?<=\w)$", ".", summary(argument.description))]
     if 1 < len(shape.choices) <= _MOST_CHOICES_SHOWN:
         words.append(f"One of {', '.join(shape.choices)}.")
-    only_choice = shape.choices[0] if len(shape.choices) == 1 else ""
+    only_choice = shape.choices[0] if len(shape.choices) == 1 else "json" if "json" in shape.choices else ""
     default = "" if sounds_secret(argument.name) else argument.default
     if argument.required:
         parameter.value = default or only_choice
@@ -117,7 +117,11 @@ def _same_column(operation: Operation, argument: Argument, columns: dict[str, Co
 def _filters(column: Column, argument: Argument) -> bool:
     """Makes the parameter the column's filter, unless the API gives only part of the rows without it."""
     everything = next((choice for choice in argument.shape.choices if choice.lower() in _EVERYTHING), "")
-    if not _can_name_a_filter(argument) or (not everything and (argument.required or argument.default)):
+    if (
+        argument.place != "query"
+        or not _can_name_a_filter(argument)
+        or (not everything and (argument.required or argument.default))
+    ):
         return False
     column.filter = ";".join(filter(None, [argument.name, column.filter]))
     column.default = everything if argument.required or argument.default != everything else ""

@@ -8,6 +8,7 @@ from msgspec import Struct
 from apivtab.documents.paths import key_step
 from apivtab.wizard.importers.openapi.nodes import Unusable, folded, mapping, text
 from apivtab.wizard.importers.openapi.operations import Operation
+from apivtab.wizard.importers.openapi.paging_words import ANY_FIELD
 from apivtab.wizard.importers.openapi.schemas import Schemas, Shape
 
 _DEEPEST = 4
@@ -16,13 +17,11 @@ _HOLDS_ROWS = re.compile(
     r"data|items?|results?|records|values?|rows|entries|elements|content|objects|list|hits|docs|resources|edges|nodes"
     r"|embedded|response|payload|d|(?:hydra)?member|features|collection|entities"
 )
-_ABOUT_PAGES = re.compile(
-    r"(?:odata|hydra)?(?:total|next|prev|has(?:more|next|prev)|is(?:last|truncated))\w*|(?:last|current|per)?pag(?:e|ing)\w*"
-    r"|pagination\w*|\w*(?:cursor|marker|continuation)\w*|(?:odata)?count|limit|offset|start(?:at|index)?|maxresults|more"
-)
+_ABOUT_PAGES = re.compile(ANY_FIELD)
 _ABOUT_THE_REPLY = re.compile(
     r"(?:response)?meta(?:data)?|links?|ok|success|status|code|message|errors?|warnings?|requestid|object|kind|etag"
     r"|apiversion|url|href|self|odata\w+|jsonapi|included|facets|sort|size|took|first|last|schemas|incompleteresults"
+    r"|start|number|numberofelements|empty"
 )
 
 
