@@ -6,6 +6,7 @@ import threading
 import time
 
 from apivtab.http.cancel import Cancel
+from apivtab.http.learned_rate import LearnedRate
 from apivtab.http.pushback import Pushback
 from apivtab.http.settings import Rate, Settings
 
@@ -56,6 +57,7 @@ class Throttle:
         self._refused_at = math.inf
         self._quota = math.inf
         self._round = 0
+        self._learned = LearnedRate()
         self._paused_until = self._announced_until = -math.inf
         self._pace = _paces.setdefault((origin, settings.rate), _Pace(settings.rate)) if settings.rate else None
 
@@ -65,6 +67,7 @@ class Throttle:
             if self._waiting or self._delay() != 0:
                 self._queue(ticket, cancel)
             self._active += 1
+            self._learned.take(time.monotonic())
             return self._round
 
     def leave(self, entered: int, pushback: Pushback | None) -> None:
@@ -89,7 +92,11 @@ class Throttle:
                 self._round += 1
                 self._refused_at = min(self._limit, self._active)
                 self._limit = max(self._refused_at / 2, 1)
+                if pushback.wait and pushback.remaining is None:
+                    self._learned.refused(time.monotonic(), pushback.wait)
             return
+        if entered == self._round:
+            self._learned.served(time.monotonic())
         # One more for each full round of successes, and ten times as warily next to the level that was refused.
         wary = self._refused_at - 1 <= self._limit < self._refused_at + 1
         self._limit = min(self._limit + (0.1 if wary else 1) / self._limit, self._most)
@@ -117,6 +124,8 @@ class Throttle:
             return self._announced(self._paused_until - now, f"the rate limit of {self._origin} is used up.")
         if self._active >= max(min(int(self._limit), self._quota), 1):
             return None
+        if delay := self._learned.delay(now):
+            return delay
         delay = self._pace.take(now) if self._pace else 0
         return delay and self._announced(delay, f"RateLimit holds back the next request to {self._origin}.")
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from auth.tables import PAGED, ROWS, ids, pages, table_file
 
+from apivtab.http.learned_rate import LearnedRate
 from support.server import Answer
 
 
@@ -90,3 +91,19 @@ def test_rate_limit_is_shared_by_the_connections_to_an_origin(api, table):
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(lambda con: [ids(con) for _ in range(4)], connections)) == [[[1, 2]] * 4] * 3
     assert time.monotonic() - started >= 11 / 20
+
+
+def test_a_server_that_counts_a_rate_teaches_it():
+    """On a pretended clock: 10 a second, in bursts of 2, and a second's wait for each refusal."""
+    learned, now, busy_until, refusals = LearnedRate(), 0.0, 0.0, 0
+    for _ in range(300):
+        learned.take(now := now + learned.delay(now))
+        if busy_until - now > 0.2:
+            learned.refused(now, 1)
+            now, refusals = now + 1, refusals + 1
+        else:
+            busy_until = max(busy_until, now) + 0.1
+            learned.served(now := now + 0.02)
+    assert refusals <= 12
+    assert now < 50
+    assert learned.delay(now + 600) == 0
