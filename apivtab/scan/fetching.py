@@ -9,6 +9,7 @@ from apivtab.errors import Error
 from apivtab.paging import Facts, Position, Repeats
 from apivtab.scan.exchange import Exchange
 from apivtab.scan.pages import Read, sketch
+from apivtab.scan.replies import Order
 from apivtab.scan.supply import Supply
 
 
@@ -28,7 +29,7 @@ class Fetch:
         self._supply = supply
         self._repeats = repeats
         self._led_here = led_here
-        self._guessed: set[object] = set()
+        self._started: dict[object, Order] = {}
         self._latest: tuple[Position, Facts] | None = None
 
     @property
@@ -48,7 +49,7 @@ class Fetch:
             # A cursor is known only now: its page can at least travel while this one is read.
             if not pager.counts and supply.ahead(position.pages) and (following := self._following()):
                 with contextlib.suppress(Error):
-                    supply.replies.start(self._exchange.order(following))
+                    self._start(following)
             yield read
             del read
             position = pager.advance(position, facts)
@@ -56,10 +57,11 @@ class Fetch:
                 return
 
     def _page(self, position: Position) -> tuple[Read, int]:
-        order = self._exchange.order(position)
-        self._guessed.discard(position.marker)
+        started = self._started.pop(position.marker, None)
+        order = started or self._exchange.order(position)
         if self._pager.counts and (ahead := self._supply.ahead(position.pages)):
-            self._supply.replies.start(order)
+            if not started:
+                self._supply.replies.start(order)
             self._start_guesses(position, ahead)
         delivery = self._supply.get(order)
         may_be_absent = not self._led_here and (self._pager.counts or not position.pages)
@@ -70,9 +72,12 @@ class Fetch:
             if (guess := self._pager.guess(position)) is None:
                 return
             position = guess
-            if guess.marker not in self._guessed:
-                self._guessed.add(guess.marker)
-                self._supply.replies.start(self._exchange.order(guess))
+            if guess.marker not in self._started:
+                self._start(guess)
+
+    def _start(self, position: Position) -> None:
+        self._started[position.marker] = order = self._exchange.order(position)
+        self._supply.replies.start(order)
 
     def _following(self) -> Position | None:
         """An error is left for the reader to meet, after the rows that come before it."""
