@@ -1,6 +1,6 @@
 """Gives a plan its values: one binding for each scan that has to be made."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -23,6 +23,16 @@ class Binding(NamedTuple):
     query: list[tuple[str, Text]]
     echoed: dict[int, SqlValue]
     defaults: dict[str, str]  # The parameters that WHERE left at their default.
+
+
+def refuse_withheld(endpoint: Endpoint, plan: Plan, may_withhold: Callable[[str], bool]) -> None:
+    sent = {term.column for term in plan.terms if term.use == "send"}
+    for column in (endpoint.columns[index] for index in plan.columns if index not in sent):
+        if column.parameter and not column.parameter.narrows and may_withhold(column.name):
+            raise NotSupportedError(
+                f"SQLite does not pass the subquery's values for {column.name} into the branches of an OR. "
+                "Write the subquery as a join, or the OR as a UNION."
+            )
 
 
 def refuse_unsendable(endpoint: Endpoint, plan: Plan) -> None:

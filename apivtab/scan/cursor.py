@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from apivtab.errors import Error
-from apivtab.scan.binding import Argument, Key, keys_of, refuse_unsendable, rows_wanted
+from apivtab.scan.binding import Argument, Key, keys_of, refuse_unsendable, refuse_withheld, rows_wanted
 from apivtab.scan.comparisons import check_order, likeness, text_equals
 from apivtab.scan.fetching import Bookmark
 from apivtab.scan.join_keys import JoinKeys
@@ -93,6 +93,8 @@ class Cursor:
         statement = self._statement
         statement.replies.check()
         join = statement.keys(self._table, plan)
+        if not join.read:
+            refuse_withheld(self._table.endpoint, plan, statement.engine.may_withhold)
         limit = rows_wanted(plan, arguments)
         if limit is not None:
             join.pace.limit = limit

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from apivtab.errors import Error
+from apivtab.errors import Error, PagingError
+from apivtab.http import Reply
 from apivtab.paging import Facts, Position, Repeats
 from apivtab.scan.exchange import Exchange
 from apivtab.scan.pages import Read, sketch
@@ -40,9 +41,9 @@ class Fetch:
     def pages(self, position: Position | None) -> Iterator[Read]:
         pager, supply = self._pager, self._supply
         while position is not None:
-            read, size = self._page(position)
+            read, reply = self._page(position)
             facts = read.facts
-            if facts.records and not self._repeats.is_new_page(sketch(read), read.digest, size):
+            if facts.records and not self._is_new(read, reply):
                 pager.settle(position, facts._replace(records=0), None)
                 return
             self._latest = (position, facts)
@@ -51,12 +52,12 @@ class Fetch:
                 with contextlib.suppress(Error):
                     self._start(following)
             yield read
-            del read
+            del read, reply
             position = pager.advance(position, facts)
             if position and not pager.counts and not self._repeats.is_new_marker(position.marker):
                 return
 
-    def _page(self, position: Position) -> tuple[Read, int]:
+    def _page(self, position: Position) -> tuple[Read, Reply]:
         started = self._started.pop(position.marker, None)
         order = started or self._exchange.order(position)
         if self._pager.counts and (ahead := self._supply.ahead(position.pages)):
@@ -65,7 +66,16 @@ class Fetch:
             self._start_guesses(position, ahead)
         delivery = self._supply.get(order)
         may_be_absent = not self._led_here and (self._pager.counts or not position.pages)
-        return self._exchange.read(order.request, delivery, may_be_absent), len(delivery.reply.body)
+        return self._exchange.read(order.request, delivery, may_be_absent), delivery.reply
+
+    def _is_new(self, read: Read, reply: Reply) -> bool:
+        try:
+            return self._repeats.is_new_page(sketch(read), read.digest, len(reply.body))
+        except PagingError:
+            # Files page their look-ups along with their lists, and the API ignores the page of a single record.
+            if read.facts.records == 1 and self._exchange.pages.is_lone_record(reply):
+                return False
+            raise
 
     def _start_guesses(self, position: Position, count: int) -> None:
         for _ in range(count):

@@ -11,7 +11,7 @@ from apivtab.paging import Facts, Pager
 from apivtab.paging.facts import is_header
 from apivtab.paging.rules import Signal
 from apivtab.profile import Column
-from apivtab.profile.description import ROW_PATH_SETTINGS
+from apivtab.profile.settings import ROW_PATH_SETTINGS
 from apivtab.script.host import Call
 from apivtab.script.items import Row
 
@@ -108,6 +108,14 @@ class Pages:
         # The digest may be kept for long, so it holds the bytes and not the rows.
         reader, body, charset = self.reader, reply.body, reply.charset
         return Read(page.rows, facts, lambda: reader.digest(body, charset))
+
+    def is_lone_record(self, reply: Reply) -> bool:
+        """Whether the row path leads to one object, and not to a list that could have more pages."""
+        path = ";".join(self._shape.row_paths).strip("; ")
+        if self._shape.format != "json" or not path or re.search(r"[;*\[]", path):
+            return False
+        path = path.rstrip("/.")
+        return str(lookup(reply.body, "json", "/" if path in ("", "$") else path)).startswith("{")
 
     def failure(self, reply: Reply, message: str | None = None) -> ReplyError:
         signal = self._raised(self._rules.errors, reply)

@@ -41,7 +41,7 @@ def choose_plan(
             term = _sending(column, constraint, column.name in table.required, whole_lists)
             taken.append((term, n, term.checked_here or (column.echoes and constraint.operator != "IS")))
         has_value = any(c.operator in EQUALS for _, c in sent)
-        sets_view = column.parameter is not None and not column.parameter.narrows and not has_value
+        sets_view = _sets_view(column) and not has_value
         # FROM repos r JOIN issues i ON i.repo = r.name has no repo yet if issues goes first.
         awaited = sets_view and any(not c.usable and c.operator in EQUALS for _, c in own)
         lacking += awaited or (not sent and column.name in table.required)
@@ -53,7 +53,7 @@ def choose_plan(
             if not is_refused and not sent and _can_find(column, constraint):
                 taken.append((Term("find", index, "="), n, False))
 
-    if not taken and any(column.parameter and not column.parameter.narrows for column in columns):
+    if not taken and any(map(_sets_view, columns)):
         # SQLite splits `base = 'USD' OR rate > 1` into two scans only if both use a constraint. Unsplit, it would
         # look for USD among the rows of the default base.
         singles = [(n, c) for n, c in on_columns if c.usable and not c.is_list]
@@ -61,11 +61,13 @@ def choose_plan(
     sort = order[0] if len(order) == 1 and 0 <= order[0][0] < len(columns) else None
     if sort and (not columns[sort[0]].sorts[sort[1]] or any(constraints[n].is_list for _, n, _ in taken)):
         sort = None
-    cost, rows = _estimate(table, [term for term, _, _ in taken])
+    wanted = {*used, *(c.column for _, c in on_columns), *(sort[:1] if sort else ())} & set(range(len(columns)))
+    cost, rows = _estimate(table, [term for term, _, _ in taken], wanted)
+    # A refusal is made cheap, so that SQLite does not get round it with a scan that sees nothing to refuse.
+    cost *= _LACKING ** min(lacking, 6) / (8 if refused else 1)
     if not order or sort:
         limits = [(n, c) for n, c in enumerate(constraints) if c.usable and c.operator in ("LIMIT", "OFFSET")]
         taken += [(Term("hint", -1, c.operator), n, False) for n, c in limits]
-    wanted = {*used, *(c.column for _, c in on_columns), *(sort[:1] if sort else ())} & set(range(len(columns)))
     plan = Plan(
         columns=tuple(sorted(wanted, key=lambda index: (columns[index].echoes, index))),
         terms=tuple(term for term, _, _ in taken),
@@ -73,7 +75,7 @@ def choose_plan(
         local=tuple(local),
         refused=tuple(refused),
     )
-    return Choice(plan, tuple((n, omit) for _, n, omit in taken), cost * _LACKING ** min(lacking, 6), rows)
+    return Choice(plan, tuple((n, omit) for _, n, omit in taken), cost, rows)
 
 
 def _sending(column: Column, constraint: Constraint, required: bool, whole_lists: bool) -> Term:
@@ -119,18 +121,23 @@ def _sendable(column: Column, own: list[tuple[int, Constraint]]) -> list[tuple[i
     return sorted(set(bounds.values()))
 
 
+def _sets_view(column: Column) -> bool:
+    """Whether the column's value decides which rows there are, and does not just narrow them."""
+    return column.parameter is not None and not column.parameter.narrows
+
+
 def _takes_value(parameter: Parameter) -> bool:
     return parameter.as_input or parameter.as_option
 
 
-def _estimate(table: Table, terms: list[Term]) -> tuple[float, int]:
+def _estimate(table: Table, terms: list[Term], wanted: set[int]) -> tuple[float, int]:
     columns = table.endpoint.columns
     sent = [(columns[term.column], term) for term in terms if term.use == "send"]
-    views = {c.name for c, _ in sent if c.parameter and (not c.parameter.narrows or c.name in table.required)}
+    views = {c.name for c, _ in sent if _sets_view(c) or c.name in table.required}
     narrowing = [(column, term) for column, term in sent if column.name not in views]
     keyed = [column.parameter for column, term in narrowing if term.operator in EQUALS and column.parameter]
     cost = _WHOLE_TABLE * 2.0 ** (-7 * min(len(views), 4))
-    if keyed and not views:
+    if keyed and not views and not any(_sets_view(columns[index]) for index in wanted):
         return cost * 2.0 ** (-33 if any(map(_takes_value, keyed)) else -30) / len(keyed), 10
     # Two of these must cost no less than none. Else SQLite may split `repo IN (SELECT ...) AND (x=1 OR y=2)` into one
     # scan for each branch, and it does not hand those scans the repo.

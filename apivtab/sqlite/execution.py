@@ -13,7 +13,7 @@ from apivtab.errors import Error
 from apivtab.scan import Cursor, Engine, Statement, Table
 from apivtab.scan.supply import Unavailable
 from apivtab.sqlite.column_types import adapted
-from apivtab.sqlite.statements import final_limit, reading_part
+from apivtab.sqlite.statements import final_limit, is_compared_with_subquery, reading_part
 
 Bindings = Sequence[Any] | Mapping[str, Any]
 
@@ -52,6 +52,13 @@ class AnyExecution(Engine, ABC):
 
     def limit(self) -> int | None:
         return final_limit(self.sql, self.bindings)
+
+    def may_withhold(self, column: str) -> bool:
+        # When SQLite splits an OR into scans, it gives them no term that has a subquery in it.
+        try:
+            return is_compared_with_subquery(column, self.sql) and "MULTI-INDEX OR" in self.query_plan()
+        except (Error, apsw.Error):
+            return True
 
     def rehearse(self, seconds: float) -> bool:
         return self._harmless_sql is None or self._run_through(self._harmless_sql, seconds)

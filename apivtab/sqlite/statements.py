@@ -55,3 +55,8 @@ def final_limit(sql: str, bindings: Sequence[object] | Mapping[str, object]) -> 
             return None
         total += value
     return total or None
+
+
+def is_compared_with_subquery(column: str, sql: str) -> bool:
+    pattern = rf"""\b{re.escape(column)}["`\]]?\s*(?:==?|IN\b)\s*\(\s*(?:SELECT|WITH|VALUES)\b"""
+    return re.search(pattern, sql, re.IGNORECASE) is not None

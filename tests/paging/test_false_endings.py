@@ -53,6 +53,14 @@ def test_a_file_can_take_a_repeat_as_the_end_or_as_data(read):
     assert read({"data": numbered(2), "total": 4}, onrepeat="continue", **OFFSET) == [1, 2, 1, 2]
 
 
+@pytest.mark.parametrize("path", ["/", "$.", "/json", "/data", "$.data", "/json/data/"])
+def test_a_look_up_may_ignore_its_page_number_but_a_list_may_not(read, path):
+    reply = (lambda found: {"data": found}) if "data" in path else Answer
+    assert read(reply({"id": 7}), pagenumberparam="p", RepeatElement=path) == [7]
+    with pytest.raises(apivtab.PagingError, match="repeats"):
+        read(reply([{"id": 7}]), pagenumberparam="p", RepeatElement=path)
+
+
 def test_a_cursor_that_comes_round_again(read):
     numbers = itertools.count(1)
 

@@ -94,6 +94,17 @@ def test_a_subquery_keeps_its_hold_on_an_input_beside_an_or(api, connect):
         assert rows(con, f"SELECT count(*) FROM t WHERE repo {repo} AND (x = 1 OR y = 2)") == [(2,)]
 
 
+def test_a_value_that_sqlite_withholds_is_an_error_and_not_the_default(api, connect):
+    api.route("/t", [{"x": 1}, {"x": 2}])
+    inputs = '<input name="repo" default="z"/>', '<input name="b" default="z"/>'
+    con = with_keys(connect(t=rsd("x:integer", *inputs, URI="API/t?repo={repo}&b={b}")), "a", kind="TEXT")
+    either = "((b = 'p' AND x = 1) OR (b = 'q' AND x = 2))"
+    with pytest.raises(apivtab.NotSupportedError, match="Write the subquery as a join"):
+        rows(con, f"SELECT x FROM t WHERE repo IN (SELECT a FROM k) AND {either}")
+    assert sorted(rows(con, f"SELECT x FROM k JOIN t ON repo = a WHERE {either}")) == [(1,), (2,)]
+    assert sorted(api.calls) == ["/t?repo=a&b=p", "/t?repo=a&b=q"]
+
+
 def test_in_on_a_plain_column_is_one_scan(api, connect):
     serve(api, "/t", [{"path": name} for name in "abcd"])
     con = connect(t=rsd("path", URI="API/t"))
