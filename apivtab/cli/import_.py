@@ -27,7 +27,7 @@ def command() -> None:
 
 
 @command.command("curl")
-@click.argument("text", metavar="'curl ...'")
+@click.argument("words", nargs=-1, required=True, metavar="'curl ...'")
 @_folder_option
 @click.option("--name", metavar="TABLE", help="The table's name. By default, the last step of the address.")
 @common.option_option
@@ -36,7 +36,7 @@ def command() -> None:
 @click.option("--force", is_flag=True, help="Replace the table's file, and options that profile.toml already has.")
 @common.verbose_option
 def import_curl(
-    text: str,
+    words: tuple[str, ...],
     folder: str,
     name: str | None,
     options: tuple[str, ...],
@@ -47,14 +47,15 @@ def import_curl(
 ) -> None:
     """Write a table's RSD file from a curl command, as copied from an API's documentation or a browser.
 
-    Give the command as one argument, or give - and paste it on stdin. Its request is sent, to find the columns and
-    the paging. Its credentials become options, and are never written. Nothing in it is run.
+    Give the command as one argument, after --, or on stdin with -. Its request is sent, to find the columns and the
+    paging. Its credentials become options, and are never written. Nothing in it is run.
 
     \b
     Examples:
       apivtab import curl 'curl -H "Authorization: Bearer $TOKEN" https://example.com/api/pets' -p shop --name pets
       apivtab import curl - -p shop --name orders < copied.txt
     """
+    text = words[0] if len(words) == 1 else shlex.join(words)
     if text == "-":
         text = sys.stdin.read(MAX_COMMAND_CHARACTERS + 1)
     found = curl.draft_from_curl(text, name, folder, _given(options), read_files=read_files)

@@ -57,7 +57,7 @@ def essence(seen):
     "arguments",
     [
         "-sSL --compressed 'API/pets?kind=a%20cat&tag=a&tag=b' -H 'X-Shop: north [1]' -o /dev/null",
-        "--request POST \\\n  --url API/pets \\\n  --header 'Content-Type: application/json' \\\n  --data '{\"a\": [1, 2]}'",
+        "--request POST \\\n --url API/pets \\\n -H 'Content-Type: application/json' \\\n --data '{\"a\": [1, 2]}'",
         "-XPOST API/pets -d kind=cat -d 'name=a+b%26c' -d empty=",
         "API/pets --data-urlencode 'q=a&b = ü' --data-urlencode 'r=100%'",
         "-G API/pets?a=1 -d kind=cat --data-urlencode 'q=x y+z'",
@@ -188,6 +188,7 @@ def test_an_option_stands_in_for_the_commands_credential(api, imported, value):
         (f"API/pets --{SECRET}", "is not supported"),
         ("API/pets -H", "needs a value"),
         ("file://FILE", "not http"),
+        ("x://../FILE", "not http"),
         ("-s", "no address"),
         ("API/a; curl API/b", "2 curl commands"),
     ],
@@ -247,3 +248,9 @@ def test_a_new_credential_does_not_reach_the_profiles_other_tables(api, imported
         f"Bearer {SECRET}",
     ]
     assert "would also be sent" in imported(f"curl {other.url}/a -u ada:{SECRET}", name="a", fails=True).err
+
+
+def test_a_command_may_follow_two_dashes(api, shop):
+    api.route("/pets", PETS)
+    assert run("import", "curl", "-p", shop, "--", "curl", "-H", "X-Shop: it's", f"{api.url}/pets").code == 0
+    assert (query(shop), api.requests[-1].headers["X-Shop"]) == ([(1, "Rex")], "it's")

@@ -22,6 +22,7 @@ _WITH_VALUE = (
     *_DATA, "aws-sigv4", "cookie", "header", "oauth2-bearer", "referer", "request", "url", "url-query", "user",
     "user-agent",
 )  # fmt: skip
+_MOST_BUNDLED = 4096
 _SWITCHES = ("digest", "get", "insecure")
 # These change how curl talks or what it prints, and not what it asks for.
 _IGNORED = re.compile(
@@ -116,7 +117,7 @@ def _options(arguments: list[str]) -> Iterator[tuple[str, str]]:
             if not (attached or equals or rest):
                 raise ProgrammingError(f"{written} needs a value after it. Copy the whole command.")
             yield name, attached if attached or equals else rest.pop()
-        elif name in _SWITCHES or _IGNORED.fullmatch(name):
+        elif (name in _SWITCHES or _IGNORED.fullmatch(name)) and len(attached) < _MOST_BUNDLED:
             rest += [f"-{attached}"] if attached and not equals else []
             yield name, ""
         elif word != "--":

@@ -16,7 +16,8 @@ _DECORATION = re.compile(r"^[ \t]*(?:```\w*[ \t]*$|[$%>] (?=curl)|(?:PS )?[A-Z]:
 # A backslash before spaces is a continuation whose line break was lost in the paste.
 _GAP = re.compile(r"(?:[^\S\n]|[\\`][^\S\n]*\n(?:> )?|\\[^\S\n]|\\\Z|#[^\n]*)+")
 _CONTINUATION = re.compile(r"\\[^\S\n]*\n")
-_OPERATOR = re.compile(r"\n|&&|\|\|?|;|&(?=\s|\Z)")
+_OPERATOR = re.compile(r"\n\s*|&&|\|\|?|;|&(?=\s|\Z)")
+_ARGUMENT = re.compile(r"""['"]?(?:-|https?:)""")
 _REDIRECTION = re.compile(r"[12&]?>>?(?:&[12]|\s*\S+)|<\s+\S+")
 _HEREDOC = re.compile(r"""<<-?\s*(['"\\]?)(\w+)['"]?""")
 # Unquoted, an & or a <placeholder> would break the command. Documentation has both, and means them as text.
@@ -37,8 +38,8 @@ class Command(NamedTuple):
 
 
 def read_command(text: str) -> Command:
-    if len(text) > MAX_COMMAND_CHARACTERS or "\0" in text:
-        raise ProgrammingError("a curl command is text of at most 1 MB. Copy it again.")
+    if len(text) > MAX_COMMAND_CHARACTERS or re.search("[\0\ud800-\udfff]", text):
+        raise ProgrammingError("a curl command is UTF-8 text of at most 1 MB. Copy it again.")
     text = _DECORATION.sub("", text.lstrip("\ufeff").replace("\r\n", "\n")).strip()
     shell = _Bash(text)
     commands = [_cmd_words(text)] if _IS_CMD.search(re.sub(r"'[^']*'", "", text)) else shell.commands()
@@ -82,7 +83,7 @@ class _Bash:
                 self.cut_heredoc(heredoc[2], expands=not heredoc[1])
             elif operator := self.take(_OPERATOR):
                 # Options on a line of their own belong to the command, even if its backslash was lost.
-                goes_on = operator[0] == "\n" and re.compile(r"\s*['\"]?(?:-|https?:)").match(self.text, self.at)
+                goes_on = operator[0].isspace() and _ARGUMENT.match(self.text, self.at)
                 commands += [] if goes_on else [[]]
             else:
                 commands[-1].append(self.word())

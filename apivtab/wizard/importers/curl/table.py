@@ -84,9 +84,9 @@ class _Request:
         url = self._variables.marked(self._call.url)
         # The host is no secret, and must be known to say where credentials may go.
         url = re.sub(r"^((?:\w+://)?)([^/?]+)", lambda found: found[1] + self._host(found[2]), url)
-        if re.match(r"(?!https?:)[a-z]+:/", url, re.IGNORECASE):
+        url = url if re.match(r"[^/?]*:/", url) else f"{'http' if _is_local(url) else 'https'}://{url}"
+        if not re.match("https?://", url, re.IGNORECASE):
             raise NotSupportedError("the command's address is not http or https, as a table's must be.")
-        url = url if "://" in url.partition("?")[0] else f"{'http' if _is_local(url) else 'https'}://{url}"
         path, mark, query = re.sub(r"\\(?=[][{}])", "", url).partition("?")
         path = credentials.TOKEN.sub(lambda found: self._in_address("path_token", found[0]), path)
         pairs = []

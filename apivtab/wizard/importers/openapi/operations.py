@@ -95,7 +95,7 @@ def read_operation(document: Document, schemas: Schemas, path: str, item: Node) 
 def _arguments(schemas: Schemas, node: Node) -> Iterator[Argument]:
     name, place = text(node.get("name")), text(node.get("in")).lower()
     required = place == "path" or text(node.get("required")) == "true"
-    sendable = place in ("path", "query", "header") and name and "[_" not in name
+    sendable = place in ("path", "query", "header") and _is_plain(name)
     if not sendable or (place == "header" and not re.fullmatch(r"[\w.-]+", name, re.ASCII)):
         if required:
             raise Unusable(f"it needs the {place} parameter {name}, which a table cannot send")
@@ -104,7 +104,7 @@ def _arguments(schemas: Schemas, node: Node) -> Iterator[Argument]:
     shape = schemas.shape(node.get("schema", node))
     if place == "query" and shape.properties and node.get("explode") is not False:
         for key, member in schemas.members(shape).items():
-            if "[_" not in key and member.kind != "object":
+            if _is_plain(key) and member.kind != "object":
                 full_name = f"{name}[{key}]" if node.get("style") == "deepObject" else key
                 yield _argument(schemas, full_name, place, member, member.facts)
         if shape.kind == "object":
@@ -112,6 +112,11 @@ def _arguments(schemas: Schemas, node: Node) -> Iterator[Argument]:
     argument = _argument(schemas, name, place, shape, node)
     argument.required = required
     yield argument
+
+
+def _is_plain(name: str) -> bool:
+    """A script would read `[_connection.x]` as an expression."""
+    return bool(name) and name.isprintable() and "[_" not in name
 
 
 def _argument(schemas: Schemas, name: str, place: str, shape: Shape, node: Node) -> Argument:

@@ -161,14 +161,13 @@ class _Reply:
         settings = {"hasmorepath": more, "pagetotalpath": total or (self.number("count") if is_list else "")}
         if not signs:
             return Paging(settings=settings)
-        if not (is_list or more):
+        if more or total:
+            outcome = "A query fails if the reply shows that more rows exist"
+        elif is_list:
+            outcome = "It reads one page, unless a Link header leads on"
+        else:
             # Each further page would be the same record again.
-            settings["EnablePaging"] = "false"
-        outcome = (
-            "A query fails if the reply shows that more rows exist"
-            if more or total
-            else "It reads one page, unless a Link header leads on"
-        )
+            outcome, settings["EnablePaging"] = "It reads one page, as one record", "false"
         doubt = f"It looks paged ({'; '.join(signs)}), but the document does not show how. {outcome}."
         return Paging(settings=settings, doubt=doubt)
 

@@ -132,11 +132,17 @@ def _payload(schemas: Schemas, operation: Operation, members: dict[str, Shape], 
     if operation.is_lookup and not is_paged:
         return next((key for key in trees if key == "data" and len(data) <= 2 and "name" not in data), None)
     of_records = [key for key in lists if schemas.shape(trees[key].items).kind in ("object", "mixed", "")]
+    # Short of a sure sign, a record that has other lists or objects too is kept whole.
+    likely = trees if is_paged or len(trees) == 1 else [key for key in trees if key == "data"]
     for candidates in (
         [key for key in lists if folded(key) == resource],
         [key for key in of_records if _HOLDS_ROWS.fullmatch(folded(key))],
-        [key for key in of_records if resource and (resource in folded(key) or folded(key) in resource)],
-        [key for key in trees if _HOLDS_ROWS.fullmatch(folded(key)) and (is_paged or "name" not in data)],
+        [
+            key
+            for key in of_records
+            if key in likely and resource and (resource in folded(key) or folded(key) in resource)
+        ],
+        [key for key in likely if _HOLDS_ROWS.fullmatch(folded(key)) and (is_paged or "name" not in data)],
         (of_records or lists) if is_paged else [],
     ):
         if len(candidates) == 1:
