@@ -134,7 +134,11 @@ def _show_next_steps(found: openapi.Import, folder: str, saved: wizard.Saved) ->
         terminal.say(f"{name} is never saved. Set {prefix}{name.upper()}, or give -o {name}=... each time.")
     for hint in found.hints:
         terminal.say(terminal.one_line(hint))
-    drafts = (table.draft for table in found.tables if not any(each.required for each in table.draft.inputs))
+    drafts = (
+        table.draft
+        for table in found.tables
+        if not any(each.required and not each.value for each in table.draft.inputs)
+    )
     profile = shlex.quote(os.path.join(".", folder) if "=" in folder else folder)
     if draft := next(drafts, None):
         terminal.say(f"Try: apivtab query -p {profile} {shlex.quote(wizard.query_to_try(draft))}")

@@ -141,6 +141,13 @@ def test_credentials_become_options(api, imported, shop, arguments, options, pla
     assert place(api.requests[-1]) == sent
 
 
+def test_a_numeric_password_is_lifted_and_a_fields_name_is_not(api, imported, shop):
+    imported("""curl API/pets --json '{"password": 48151623, "sort": {"key": "name"}}'""")
+    assert "48151623" not in (shop / "pets.rsd").read_text()
+    query(shop, password="48151623")
+    assert api.requests[-1].json == {"password": 48151623, "sort": {"key": "name"}}
+
+
 def test_a_token_is_known_by_its_shape_anywhere(api, imported, shop):
     token = "ghp_" + "a1" * 18
     ran = imported(f"curl 'API/hooks/{token}/pets?k={token}' -e 'https://example.com/?session={SECRET}'")

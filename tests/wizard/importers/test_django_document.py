@@ -72,6 +72,11 @@ def test_filters_are_sent_and_lose_no_row(live, plain, where, sent):
     assert sent in live.urls[0]
 
 
+def test_a_value_that_the_api_would_refuse_is_not_sent(live, plain):
+    sql = "SELECT id FROM {} WHERE status IN ('paid', 'lost') ORDER BY id"
+    assert live.execute(sql.format("page_orders")).fetchall() == plain.execute(sql.format("orders")).fetchall()
+
+
 def test_parameters_can_be_given_by_their_own_names(live, plain):
     assert live.execute("SELECT name FROM customers WHERE search = 'neil'").fetchall() == [("O'Neil & Sons",)]
     count = live.execute("SELECT count(*) FROM page_orders WHERE day__gte = '2020-02-20'").fetchall()

@@ -100,5 +100,15 @@ def test_a_paging_parameter_with_no_way_on_is_announced(import_paths, lone):
     assert 'desc="MAY BE INCOMPLETE' in (made.folder / "items.rsd").read_text()
 
 
+def test_a_full_page_with_no_way_on_never_passes_for_the_whole(api, import_paths):
+    api.route("/items", lambda seen: RECORDS[: int(seen.query["limit"])])
+    made = import_paths({"/items": get([ITEM], parameter("limit", "integer", maximum=20, default=5))})
+    with pytest.raises(apivtab.Error, match="more follow"):
+        made.query("SELECT id FROM items")
+    assert made.query("SELECT id FROM items LIMIT 3") == made.query('SELECT id FROM items WHERE "limit" = 3') == IDS[:3]
+    api.route("/items", RECORDS[:19])
+    assert made.query("SELECT id FROM items") == IDS[:19]
+
+
 def test_an_assumed_first_page_is_announced(import_paths):
     assert "whether page starts at 1" in import_paths({"/items": get([ITEM], parameter("page", "integer"))}).err

@@ -31,6 +31,7 @@ _DROPPED_HEADER = re.compile(
 )
 _MUTATION = re.compile(r'(?:^|"query"\s*:\s*")(?:\s|\\[nrt])*mutation\b')
 _JSON_MEMBER = re.compile(r'"(?P<name>[\w.$-]+)"\s*:\s*"(?P<value>(?:[^"\\]|\\.)*)"')
+_NUMERIC_SECRET = re.compile(r'("(\w*(?:password|secret|api_?key|token))"\s*:\s*)(\d{4,})(?=\s*[,}])', re.IGNORECASE)
 _INNER_MEMBER = re.compile(r'\b(?P<name>\w+)(?:\\")?\s*:\s*\\"(?P<value>[^"\\]*)\\"')
 _XML_MEMBER = re.compile(r"<(?:[\w.-]+:)?(?P<name>[\w.-]+)(?:\s[^<>]*)?>(?P<value>[^<>]+)(?=</)")
 _XML_ATTRIBUTE = re.compile(r"""\s(?P<name>[\w.-]+)=["'](?P<value>[^"'<>]+)["']""")
@@ -174,6 +175,7 @@ class _Request:
         is_xml = body.lstrip().startswith("<")
         for pattern in (_XML_MEMBER, _XML_ATTRIBUTE) if is_xml else (_JSON_MEMBER, _INNER_MEMBER):
             body = pattern.sub(lambda found: self._without_secret(found, is_xml), body)
+        body = _NUMERIC_SECRET.sub(lambda found: found[1] + self._secret_in_body(found[2], found[3], " | raw"), body)
         body = credentials.TOKEN.sub(lambda found: self._secret_in_body("token", found[0]), body)
         draft.body = VARIABLE.sub(lambda found: self._variable_in_body(found[0], found[1]), body)
 
@@ -189,17 +191,19 @@ class _Request:
 
     def _without_secret(self, member: re.Match[str], is_xml: bool) -> str:
         name, value = member["name"], member["value"]
-        if _PLACEHOLDER.fullmatch(value) or not credentials.is_secret_value(name, value):
+        # As in {"key": "name", "value": "Rex"}
+        is_a_fields_name = name.lower() == "key" and re.fullmatch(r"[A-Za-z_. ]{1,15}", value)
+        if is_a_fields_name or _PLACEHOLDER.fullmatch(value) or not credentials.is_secret_value(name, value):
             return member[0]
         secret = unescape(value, {"&quot;": '"', "&apos;": "'"}) if is_xml else _from_json(value)
         start, end = (at - member.start() for at in member.span("value"))
         return member[0][:start] + self._secret_in_body(name, secret) + member[0][end:]
 
-    def _secret_in_body(self, name: str, text: str) -> str:
+    def _secret_in_body(self, name: str, text: str, formatters: str = "") -> str:
         option = self._option("", "body", self._variables.marked(text), identifier(name))
         option.name = option.alias
         self._parameters.append(option)
-        return f"{{{option.name}}}"
+        return f"{{{option.name}{formatters}}}"
 
     def _variable_in_body(self, text: str, variable: str) -> str:
         name = _name_for(variable)

@@ -48,7 +48,7 @@ def find_paging(operation: Operation, rows: Rows) -> Paging:
     if paging is None:
         vague = [each for each in vague_sizes if rows.is_list and each.shape.kind == "integer"]
         signs = [*sizes, *vague, *counters, *_not_times(cursors), *_arguments(operation, words.UNCLEAR)]
-        return reply.in_doubt(list(dict.fromkeys(each.name for each in signs)))
+        return reply.in_doubt(list(dict.fromkeys(each.name for each in signs)), sizes)
     # OData's $top limits the whole answer, unless it goes with $skip.
     is_counted = paging.settings.keys() & {"pageoffsetparam", "pagenumberparam"}
     for size in (sizes or [each for each in vague_sizes if is_counted or folded(each.name) != "top"])[:1]:
@@ -144,7 +144,7 @@ class _Reply:
                 )
         return paging
 
-    def in_doubt(self, parameters: list[str]) -> Paging:
+    def in_doubt(self, parameters: list[str], sizes: list[Argument]) -> Paging:
         """Where the reply can show that rows are missing, the table is made to fail then."""
         leads = [*self.nexts, *(each for pattern in words.NEXT_CURSOR for each in self.named(pattern))]
         more = self.more or next((each.path for each in leads), "")
@@ -163,6 +163,11 @@ class _Reply:
             return Paging(settings=settings)
         if more or total:
             outcome = "A query fails if the reply shows that more rows exist"
+        elif is_list and self._operation.format == "json" and not self._rows.is_keyed and _is_bounded(sizes):
+            # Only a page that is not full is surely the last.
+            sizes[0].required, sizes[0].default = True, str(largest := _largest(sizes[0]))
+            settings["hasmorepath"] = f"{self._rows.path}[{largest - 1}]"
+            outcome = f"A query fails if it reads past a full page of {largest}"
         elif is_list:
             outcome = "It reads one page, unless a Link header leads on"
         else:
@@ -229,15 +234,26 @@ def _first_value(counter: Argument) -> int | None:
     return next((int(each[0]) for each in stated if re.fullmatch(r"[01](?:\.0)?", each)), None)
 
 
-def _page_size(size: Argument) -> int:
+def _largest(size: Argument) -> int:
+    """The largest page that the document allows; 0 if it does not say."""
     described = re.search(
         r"(?i)(?:\bmax(?:imum)?(?: value| allowed)?(?: is| of)?[ :=]*|up to |between \d+ and )`?(\d[\d,]*)",
         size.description,
     )
-    largest = max(size.shape.choices, key=int, default="")
-    stated = (size.shape.fact("maximum"), largest, described[1].replace(",", "") if described else "", size.default)
-    numbers = (int(found[1]) for each in stated if (found := re.fullmatch(r"([1-9][0-9]{0,18})(?:\.0)?", each)))
-    return min(next(numbers, _USUAL_PAGE), LARGEST_PAGE)
+    stated = [_count(size.shape.fact("maximum")), max(map(_count, size.shape.choices), default=0)]
+    return next(filter(None, stated), _count(described[1].replace(",", "")) if described else 0)
+
+
+def _is_bounded(sizes: list[Argument]) -> bool:
+    return bool(sizes) and 0 < _largest(sizes[0]) <= LARGEST_PAGE
+
+
+def _page_size(size: Argument) -> int:
+    return min(_largest(size) or _count(size.default) or _USUAL_PAGE, LARGEST_PAGE)
+
+
+def _count(number: str) -> int:
+    return int(number.partition(".")[0]) if re.fullmatch(r"[0-9]{1,19}(?:\.0)?", number) else 0
 
 
 def _is_link(field: Field) -> bool:

@@ -124,6 +124,8 @@ def _filters(column: Column, argument: Argument) -> bool:
     ):
         return False
     column.filter = ";".join(filter(None, [argument.name, column.filter]))
+    # APIs refuse a value that is not among the choices, where a table has no such rows.
+    column.values = "" if "," in "".join(argument.shape.choices) else ",".join(argument.shape.choices)
     column.default = everything if argument.required or argument.default != everything else ""
     return True
 
