@@ -7,7 +7,6 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Iterable
 from datetime import date
 from functools import cached_property
 
@@ -39,13 +38,11 @@ class Fingerprint(Struct, frozen=True):
 
 
 class Signer:
-    """`tables` are all that the selection may read."""
-
-    def __init__(self, selection: Selection, tables: Iterable[Table], today: date) -> None:
+    def __init__(self, selection: Selection, today: date) -> None:
         settings: list[object] = [selection.sql, selection.named(selection.key)]
         credentials: list[object] = []
         self.may_hold_secret = False
-        for table in tables:
+        for table in selection.reads:
             profile = table.source.profile
             options = {name: profile.options.get(name) for name in sorted(profile.options)}
             options = {name: value for name, value in options.items() if not _SAME_ROWS.fullmatch(name)}

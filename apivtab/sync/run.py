@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 import apsw
+import msgspec
 
 from apivtab.errors import Error, Interrupted, MissingInput, OperationalError, ProgrammingError
 from apivtab.script.suggestions import suggestion
@@ -34,14 +35,14 @@ _FILE_FAULTS = (
 def run(connection: Connection, into: str | os.PathLike[str], request: Request) -> Report:
     connection.cursor().close()  # Refuses a closed connection.
     path, today = _target(connection, into), datetime.now(UTC).date()
-    lists = list(listed(request.each, today).values())
+    request = msgspec.structs.replace(request, each=listed(request.each, today))
     report = Report()
     tables = _tables(connection, request)
     for name, live_name in tables.items():
         table = report.tables[name] = TableReport(name)
         began = time.monotonic()
         try:
-            _sync_table(connection, path, request, table, live_name, lists, today)
+            _sync_table(connection, path, request, table, live_name, today)
         except (Error, apsw.Error, OSError, UnicodeError) as error:
             table.error = _blamed(error, name, path, connection)
         table.seconds = time.monotonic() - began
@@ -62,7 +63,6 @@ def _sync_table(
     request: Request,
     report: TableReport,
     live_name: str,
-    lists: list[list[object]],
     today: date,
 ) -> None:
     def select(stored: Stored | None) -> Selection:
@@ -75,7 +75,7 @@ def _sync_table(
     if live_name in connection.faults:
         raise copy.copy(connection.faults[live_name])
     with staging(path, report.name, request.wait) as stage:
-        TableSync(connection, path, request, stage, report, select, today).run(lists)
+        TableSync(connection, path, request, stage, report, select, today).run()
 
 
 def _excuse_look_ups(connection: Connection, tables: dict[str, str], report: Report, request: Request) -> None:

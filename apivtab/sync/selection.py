@@ -15,7 +15,7 @@ from apivtab.sqlite.schema import quoted
 from apivtab.sqlite.statements import first_word, split
 from apivtab.sync.declarations import declared_for, type_name_for
 from apivtab.sync.request import Request
-from apivtab.values.types import ValueType, declared_type
+from apivtab.values.types import SqlValue, ValueType, declared_type
 
 _LITERAL = re.compile(r"""("[^"]*"|`[^`]*`|\[[^\]]*\])|('(?:[^']|'')*')|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _SUBQUERY = re.compile(r"\bSELECT\b|\bIN\s+[\w\"`\[]", re.IGNORECASE)
@@ -36,6 +36,7 @@ class Selection(NamedTuple):
     key: tuple[int, ...]  # Like `parts` and `mark`, places in `fields`.
     parts: tuple[int, ...]
     mark: int | None
+    reads: tuple[Table, ...]  # The tables whose settings decide its rows.
     table: Table | None = None  # None for a query.
     columns: tuple[int, ...] = ()  # The table's column for each field.
     is_whole: bool = False  # SQLite has nothing to add, so the scan's batches are the result.
@@ -77,8 +78,7 @@ def select_table(
         condition = _one_statement(re.sub(r"(?i)^\s*WHERE\b", "", request.where), "--where")
         conditions.insert(0, f"({condition}\n)")
         _described(connection, f"SELECT 1{tail} WHERE {condition}")
-        samples = {f"part{n}": None for n in range(len(parts))}
-        plans = connection.explain(f"SELECT *{tail} WHERE {' AND '.join(conditions)}", samples)
+        plans = connection.explain(f"SELECT *{tail} WHERE {' AND '.join(conditions)}", _samples(request))
         own = [plan for plan in plans if plan.table == live_name]
         scans, sent = len(own), {text for plan in own for text in plan.pushed}
     given = [i for i, column in enumerate(columns) if sent & {f"{column.name} {sign}" for sign in ("=", "IN", "IS")}]
@@ -115,6 +115,7 @@ def select_table(
         key=tuple(map(chosen.index, dict.fromkeys([*(i for i in scope if i not in key), *key]))) if key else (),
         parts=tuple(map(chosen.index, parts)),
         mark=chosen.index(mark[0]) if mark else None,
+        reads=(table,),
         table=table,
         columns=tuple(chosen),
         is_whole=not conditions,
@@ -139,15 +140,26 @@ def select_query(connection: Connection, query: str, name: str, request: Request
             raise ProgrammingError(f"--each needs a table's own column, but {headings[place]} is an expression.")
     conditions = [f"{quoted(headings[place])} = :part{n}" for n, place in enumerate(parts)]
     key = _places(request.key or (), headings, "--key")
+    whole = f"SELECT * FROM ({sql}\n) WHERE {' AND '.join(conditions)}" if parts else sql
+    reads = set(connection.tables)
+    if request.mode != "full":
+        planned = {plan.table for plan in connection.explain(whole, _samples(request))}
+        reads = planned if planned <= reads else reads
     return Selection(
         name=name,
         source=" ".join(without_values(sql).split()),
-        sql=f"SELECT * FROM ({sql}\n) WHERE {' AND '.join(conditions)}" if parts else sql,
+        sql=whole,
+        reads=tuple(connection.tables[each] for each in sorted(reads)),
         fields=fields,
         key=tuple(dict.fromkeys([*(place for place in parts if place not in key), *key])) if key else (),
         parts=tuple(parts),
         mark=_places([request.incremental], headings, "--incremental")[0] if request.incremental else None,
     )
+
+
+def _samples(request: Request) -> dict[str, SqlValue]:
+    """Bindings with which a statement can be explained."""
+    return {"mark": None} | {f"part{n}": str(next(iter(values))) for n, values in enumerate(request.each.values())}
 
 
 def _one_statement(text: str, flag: str, *, may_read_mark: bool = False) -> str:

@@ -21,7 +21,7 @@ from apivtab.values.types import SqlValue
 RESUME_SECONDS = 3600
 _POLL_SECONDS = 0.05
 # Several rows to a statement are quicker than one, but thousands of values are slower again.
-_VALUES_PER_INSERT = 120
+_VALUES_PER_INSERT = 200
 
 
 class Checkpoint(msgspec.Struct):
@@ -117,22 +117,24 @@ class Stage:
             self.discard()
 
     def _open(self) -> apsw.Connection:
+        self._is_prepared = False
         self.path.touch(mode=0o600)
         return apsw.Connection(str(self.path))
 
     def _begin(self) -> None:
         if self._is_reset_due:
             self.reset()
+        if not self._is_prepared:
+            self._is_prepared = True
+            self.db.execute(
+                "PRAGMA page_size = 16384; PRAGMA synchronous = OFF; PRAGMA journal_mode = PERSIST"
+            ).fetchall()
         if not self.db.in_transaction:
-            self._prepare()
             self.db.execute("BEGIN")
         if self._is_reset_due:
             self._is_reset_due = False
             self.db.execute("CREATE TABLE checkpoint(json); INSERT INTO checkpoint VALUES (NULL)")
             self._create_rows()
-
-    def _prepare(self) -> None:
-        self.db.execute("PRAGMA page_size = 16384; PRAGMA synchronous = OFF; PRAGMA journal_mode = PERSIST").fetchall()
 
     def _create_rows(self) -> None:
         self.db.execute(f"CREATE TABLE rows({staged(range(self._width))})")

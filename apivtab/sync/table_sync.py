@@ -57,17 +57,21 @@ class TableSync:
             mend = 'Write key="true" on its attr in the RSD file, or name it' if selection.table else "Name it"
             raise ProgrammingError(f"--incremental updates rows by their key, but there is none. {mend} with --key.")
         self._damage = _damage(stored, plan_change(stored, selection, request), selection)
-        self._signer = Signer(selection, [selection.table] if selection.table else connection.tables.values(), today)
+        self._signer = Signer(selection, today)
         self._meter = Meter(report.name, request.progress)
         self._job = Job(connection, selection, repr(self._signer.fingerprint), self._signer.digest, self._meter.page)
         report.rows = stored.row_count if stored else 0
 
-    def run(self, lists: list[list[object]]) -> None:
+    def run(self) -> None:
         record = self._record
         if self._request.each:
-            self._backfill(parts_of(self._selection, lists))
+            self._backfill(parts_of(self._selection, self._request.each.values()))
         elif self._selection.mark is not None:
             self._increment(self._selection.mark)
+            if self._report.resumed and not marks.why_unsent(self._selection, self._selection.mark):
+                # Rows may have changed on the finished pages since the run that was cut short.
+                self._damage = None
+                self._increment(self._selection.mark)
         elif record and not self._difference(record.details.fingerprint):
             # Every row is fetched, so the mark that held before still holds.
             self._sync(self._job, marks.Mark(record.mark, record.details.highest))

@@ -68,9 +68,8 @@ def _began(db: apsw.Connection, stage: Path | None) -> bool:
             db.execute("BEGIN; SELECT count(*) FROM sqlite_schema").fetchall()
             return True
         if "stage" not in db.db_names():
-            # Renaming a table must leave the views and foreign keys that name it as they are.
-            db.execute("PRAGMA legacy_alter_table = ON; PRAGMA cache_size = -8000")
-            db.execute("PRAGMA page_size = 16384")  # Only a new file takes it.
+            # Only a new file takes the page size. Renaming a table must leave the views that name it as they are.
+            db.execute("PRAGMA page_size = 16384; PRAGMA cache_size = -4000; PRAGMA legacy_alter_table = ON")
             db.execute("ATTACH ? AS stage", [str(stage)])
         db.execute("BEGIN EXCLUSIVE")
     except apsw.BusyError:

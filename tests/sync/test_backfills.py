@@ -85,3 +85,19 @@ def test_a_list_of_values_for_a_parameter(shop, query):
     shop.sync(each={"group": "a,08..10"}, query=query, where=where, name="t")
     assert shop.asked("group") == ["08", "09", "10"]
     assert shop.column('"group"') == ["a", "it's", "08", "09", "10"]
+
+
+def test_parts_and_an_input_with_several_values_are_both_stored(shop, api):
+    api.route("/day/*", [{"id": 1}])
+    shop.profile = shop.write(t=rsd(shop.ID, '<input name="shop" required="true"/>', URI="API/day/{refdate}/{shop}"))
+    shop.sync(each={"refdate": "2020-01-01"}, where="shop IN ('a', 'b')")
+    assert shop.sql("SELECT id, shop, refdate FROM t") == [(1, "a", "2020-01-01"), (1, "b", "2020-01-01")]
+
+
+def test_a_query_keeps_its_parts_when_a_table_that_it_does_not_read_changes(shop):
+    shop.items = [shop.item(1, group="a")]
+    for other in ("id", "name"):
+        columns = (shop.ID, '<input name="group"/>')
+        shop.describe(*columns, URI="API/t?group={group}", others={"other": rsd(other, URI="API/other")})
+        shop.sync(each={"group": "a"}, query='SELECT id, "group" FROM t', name="q")
+    assert shop.api.calls == []

@@ -65,6 +65,6 @@ def test_a_wrong_command_line_exits_with_2(shop, flags):
 
 def test_a_terminal_shows_a_bar_with_rows_rate_and_time_left(shop):
     shop.before[2] = lambda: time.sleep(0.2)
-    ran = run_in_terminal("sync", "-p", shop.profile, "--into", shop.file)
+    ran = run_in_terminal("sync", "-p", shop.profile, "-o", "MaxConcurrency=1", "--into", shop.file)
     assert re.search(r"t \[#+-+\] 67%: 4 rows, \d+/s, 0:0\d left", ran.out), ran.out
     assert ran.out.rpartition("\r")[2].startswith("t: 6 rows")

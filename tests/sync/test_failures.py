@@ -50,7 +50,7 @@ def test_a_rerun_checks_the_last_finished_page_and_goes_on_from_there(shop, pagi
     shop.page_size = 1
     cut_short(shop, 5, **keywords)
     assert shop.sync(**keywords).resumed == (3 if "where" in keywords else 4)
-    assert shop.asked(name) == ["3", "4", "5"]
+    assert [seen.query.get(name) for seen in shop.api.requests if "since" not in seen.query] == ["3", "4", "5"]
     assert shop.column("id") == [n for n in range(1, 7) if n != 2 or "where" not in keywords]
 
 
@@ -73,6 +73,13 @@ def test_a_rerun_starts_again_where_going_on_is_not_safe(shop, monkeypatch, caus
     report = shop.sync(where=where, refresh=cause == "refresh", options={"x": 1} if cause == "options" else None)
     assert not report.resumed and shop.files == ["shop.db"]
     assert shop.sql("SELECT id, name FROM t") == [(item["id"], item["name"]) for item in shop.items]
+
+
+def test_an_incremental_rerun_also_brings_what_changed_on_the_finished_pages(shop):
+    shop.page_size = 1
+    cut_short(shop, incremental="updated")
+    shop.items[0] = shop.item(1, day=9, name="changed")
+    assert shop.sync(incremental="updated").resumed == 3 and shop.column("name")[0] == "changed"
 
 
 def test_finished_pages_outlast_a_rerun_that_finds_the_api_still_down(shop):
