@@ -228,6 +228,17 @@ def test_paging_is_found_from_a_later_page(api, imported, shop):
     assert query(shop, "SELECT count(DISTINCT id) FROM pets", Token=SECRET) == [(25,)]
 
 
+@pytest.mark.parametrize("data", ["-d kind=cat -d offset=0", """--json '{"kind": "cat", "offset": 0}'"""])
+def test_paging_is_found_in_a_body(api, imported, shop, data):
+    def search(seen):
+        start = int((seen.json if seen.body[:1] == b"{" else dict(parse_qsl(seen.body.decode()))).get("offset", 0))
+        return {"pets": numbered(25)[start : start + 10], "total": 25}
+
+    api.route("/pets", search)
+    imported(f"curl API/pets {data}")
+    assert query(shop, "SELECT count(DISTINCT id) FROM pets") == [(25,)]
+
+
 def test_nothing_is_overwritten_unasked(api, imported, shop):
     imported("curl API/pets")
     assert "--force" in imported("curl API/other", fails=True).err

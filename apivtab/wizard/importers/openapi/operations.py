@@ -66,7 +66,7 @@ def read_operation(document: Document, schemas: Schemas, path: str, item: Node) 
         raise Unusable("it needs a request body")
     declared = map(document.resolve, [*sequence(item.get("parameters")), *sequence(node.get("parameters"))])
     # The operation's own parameter replaces the path's.
-    distinct = {(text(each.get("in")), text(each.get("name"))): each for each in declared}
+    distinct = {(text(each.get("in")).strip().lower(), text(each.get("name"))): each for each in declared}
     arguments = [
         Argument(name=name, place="path", shape=Shape(), required=True)
         for name in dict.fromkeys(TEMPLATE.findall(path))
@@ -93,7 +93,7 @@ def read_operation(document: Document, schemas: Schemas, path: str, item: Node) 
 
 
 def _arguments(schemas: Schemas, node: Node) -> Iterator[Argument]:
-    name, place = text(node.get("name")), text(node.get("in")).lower()
+    name, place = text(node.get("name")), text(node.get("in")).strip().lower()
     required = place == "path" or text(node.get("required")) == "true"
     sendable = place in ("path", "query", "header") and _is_plain(name)
     if not sendable or (place == "header" and not re.fullmatch(r"[\w.-]+", name, re.ASCII)):
