@@ -10,6 +10,7 @@ from apivtab.values.dates import EPOCH, EPOCH_UNITS
 from apivtab.values.types import ValueType
 
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
+_SECOND = timedelta(seconds=1)
 _DAY = b"0000-00-00"
 _INSTANT = re.compile(rb"0000-00-00[T ]00:00:00(\.0+)?(Z|[+-]00:?00)?").fullmatch
 
@@ -69,7 +70,10 @@ def _from_epoch(texts: list[str], unit: timedelta) -> list[str] | None:
     digits = "".join(texts)
     if not (digits.isascii() and digits.isdigit()) or max(map(len, texts)) > 15:
         return None
-    return _write([EPOCH + unit * count for count in map(int, texts)])
+    counts = list(map(int, texts))
+    if unit == _SECOND:
+        return _write(msgspec.convert(counts, list[datetime], strict=False))
+    return _write([EPOCH + unit * count for count in counts])
 
 
 def _write(moments: list[datetime]) -> list[str]:

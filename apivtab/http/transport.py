@@ -9,6 +9,7 @@ import socket
 import ssl
 import time
 import zlib
+from collections.abc import Mapping
 from functools import lru_cache
 from http.client import HTTPException, IncompleteRead
 from typing import Any
@@ -85,7 +86,7 @@ class Transport:
         pool: urllib3.HTTPConnectionPool,
         request: Request,
         address: Address,
-        headers: urllib3.HTTPHeaderDict,
+        headers: Mapping[str, str],
     ) -> tuple[urllib3.BaseHTTPResponse, bytes]:
         response = pool.urlopen(
             request.method,
@@ -120,7 +121,7 @@ class Transport:
         self._pools.add(pool := manager.connection_from_url(origin))
         return pool
 
-    def _headers(self, request: Request, address: Address) -> urllib3.HTTPHeaderDict:
+    def _headers(self, request: Request, address: Address) -> Mapping[str, str]:
         if not HEADER_NAME.fullmatch(request.method):
             raise DataError(f"{request.method!r} is not an HTTP method.")
         given = {name.lower() for name, _ in request.headers}
@@ -131,15 +132,16 @@ class Transport:
         if cookie := self.cookies.header(address):
             own = request.header("Cookie")
             request = request.with_headers(("Cookie", f"{own}; {cookie}" if own else cookie))
-        headers = urllib3.HTTPHeaderDict([header for header in defaults if header[0].lower() not in given])
+        headers = [header for header in defaults if header[0].lower() not in given]
         for name, value in request.headers:
             if not HEADER_NAME.fullmatch(name):
                 raise DataError(f"{name!r} is not a header name.")
             if _CONTROL.search(value):
                 raise DataError(f"the value of the header {name} holds a line break or a control character. Remove it.")
             if name.lower() not in _FRAMING_HEADERS:
-                headers.add(name, value.encode(errors="replace").decode("latin-1"))
-        return headers
+                headers.append((name, value.encode(errors="replace").decode("latin-1")))
+        # Only a repeated name needs urllib3's own kind of mapping, which is slow to fill.
+        return plain if len(plain := dict(headers)) == len(headers) else urllib3.HTTPHeaderDict(headers)
 
     def _fault(self, error: BaseException, url: str, proxy: Proxy | None) -> Exception:
         place = f"{url} through the proxy {proxy.address.origin}" if proxy else url

@@ -17,6 +17,8 @@ class Format(ABC):
 
     # How long rows may wait for the rest of their batch, in seconds.
     patience = 0.1
+    # Few, since nothing is known yet of how long a row is.
+    first_rows = 50
 
     @abstractmethod
     def rows(self, batch: Sequence[Row], written: int) -> bytes:

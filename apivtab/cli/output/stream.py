@@ -10,7 +10,7 @@ from apivtab.cli import terminal
 from apivtab.cli.output.base import Format, Row
 from apivtab.cli.progress import counted
 
-_BATCH = 1000
+_BATCH_ROWS, _BATCH_BYTES = 1000, 1 << 19
 
 
 def stream_rows(rows: Iterable[Row], form: Format, out: BinaryIO, interrupt: Callable[[], None]) -> None:
@@ -27,6 +27,7 @@ class _Stream:
         self._interrupt = interrupt
         self._waiting: list[Row] = []
         self._written = 0
+        self._size = form.first_rows
         self._writing = threading.Lock()
         self._finished = threading.Event()
         self._output_failure: Exception | None = None
@@ -44,9 +45,10 @@ class _Stream:
 
     def _read_batch(self, source: Iterable[Row]) -> bool:
         """Whether more rows may follow."""
-        goal = self._written + _BATCH
+        size = self._size
+        goal = self._written + size
         try:
-            self._waiting.extend(islice(source, _BATCH))
+            self._waiting.extend(islice(source, size))
         except Exception as error:
             self._write_waiting()
             if self._written:
@@ -74,11 +76,12 @@ class _Stream:
             if batch := self._waiting[:]:
                 del self._waiting[: len(batch)]
                 try:
-                    self._send(self._form.rows(batch, self._written))
+                    self._send(data := self._form.rows(batch, self._written))
                 except Exception as error:
                     self._output_failure = error
                     raise
                 self._written += len(batch)
+                self._size = min(len(batch) * _BATCH_BYTES // (len(data) + 1) + 1, _BATCH_ROWS)
 
     def _send(self, data: bytes) -> None:
         with terminal.status_cleared() if self._out.isatty() else contextlib.nullcontext():

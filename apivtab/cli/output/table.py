@@ -18,6 +18,7 @@ class TableFormat(Format):
     """The first batch sets the widths. Later ones only widen them, and in a terminal then repeat the heading."""
 
     patience = 1.0
+    first_rows = 1000
 
     def __init__(self, columns: list[str], on_terminal: bool) -> None:
         self._names = _texts(columns)
