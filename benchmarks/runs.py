@@ -105,8 +105,19 @@ def _command(contender: str, workload: Workload, url: str, folder: Path, scale: 
         found = subprocess.run([_COMMAND, "extension"], capture_output=True, text=True)
         if found.returncode:
             raise Failed(found.stderr.strip())
-        attach = f"SELECT 1 WHERE apivtab_attach('{profile}', '') IS NULL AND random() IS NULL"
-        return ["sqlite3", "-init", os.devnull, "-csv", ":memory:", f".load '{found.stdout.strip()}'", attach, sql]
+        load, attach = f".load '{found.stdout.strip()}'", f"SELECT apivtab_attach('{profile}', '')"
+        return [
+            "sqlite3",
+            "-init",
+            os.devnull,
+            "-csv",
+            ":memory:",
+            load,
+            f".output {os.devnull}",
+            attach,
+            ".output",
+            sql,
+        ]
     return [sys.executable, "-m", "benchmarks.contenders", _MODULES[contender], workload.name, url, str(folder), *scale]
 
 

@@ -56,6 +56,7 @@ _SLOW = Api(rows=10_000, page_size=100, delay=0.05)
 _DATES = Api(shape="dates")
 _GROUP = "SELECT status, country, count(*), round(sum(amount), 2) FROM items GROUP BY 1, 2 ORDER BY 1, 2"
 _GROUPED = ("status", "country", "amount")
+_WHERE = "SELECT * FROM items WHERE status <> 'new'"
 _JOIN = "SELECT c.* FROM keys k JOIN children c ON c.parent_id = k.id"
 _API_JOIN = "SELECT i.status, c.* FROM items i JOIN children c ON c.parent_id = i.id WHERE i.id <= {count}"
 _IN = "SELECT * FROM children WHERE parent_id IN ({keys})"
@@ -77,7 +78,9 @@ _ALL = [
     Workload("select", "`SELECT *`, 100,000 rows, 1,000 a page", Api(), speedup=2.5, rivals=True),
     Workload("loop", "The same, row by row from the cursor", Api(), route="loop", speedup=2.5),
     Workload("linked", "The same, paged by cursor", Api(paging="cursor"), speedup=2.5),
-    Workload("group", "GROUP BY on 3 of the 12 columns", Api(), _GROUP, reads=_GROUPED, speedup=4.5, rivals=True),
+    Workload("group", "GROUP BY on 3 of the 12 columns", Api(), _GROUP, speedup=4.5, rivals=True),
+    Workload("group-narrow", "The same, if the script loads only those 3", Api(), _GROUP, reads=_GROUPED, speedup=2),
+    Workload("where", "`SELECT *` with a WHERE that keeps 4 rows in 5", Api(), _WHERE, speedup=2),
     Workload("xml", "`SELECT *` from XML, 30,000 rows", Api(30_000, format="xml"), speedup=2),
     Workload("dates", "`SELECT *` with 4 columns of dates", _DATES, speedup=2.5),
     Workload("by-date", "WHERE and ORDER BY on a datetime", _DATES, _BY_DATE, reads=("id", "updated"), speedup=2.5),
@@ -101,8 +104,7 @@ _ALL = [
     Workload("csv-10x", "The same, 5,000,000 rows", Api(5_000_000), route="csv", megabytes=100, smaller="csv"),
     Workload("sync", "`sync` of 100,000 rows into a file", Api(), route="sync", speedup=3),
     Workload("sync-10x", "The same, 1,000,000 rows", Api(1_000_000), route="sync", megabytes=100, smaller="sync"),
-    Workload("shell", "GROUP BY in the stock `sqlite3` shell, with start-up", Api(), _GROUP, "shell", reads=_GROUPED,
-             speedup=3.5),
+    Workload("shell", "GROUP BY in the stock `sqlite3` shell, with start-up", Api(), _GROUP, "shell", speedup=3.5),
     *(Workload(name, title, api) for name, (title, api) in _UNTUNED.items()),
     *(Workload(f"{name}-csv", f"{title}, to CSV", api, route="csv") for name, (title, api) in _UNTUNED.items()),
 ]
