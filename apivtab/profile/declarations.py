@@ -21,6 +21,8 @@ _KNOWN = {
 }
 # A generated file makes the same slip on every line.
 _mend = lru_cache(maxsize=256)(suggestion)
+# Most paths are of this form, and are left to be parsed when their table is read.
+_PLAIN_PATH = re.compile(r"(?:/?\w[\w.-]*+)++")
 _TARGET = re.compile(r"(.+?)(?:\s*:\s*((?:[<>]=?|==?)(?:\s*,\s*(?:[<>]=?|==?))*))?")
 
 
@@ -72,7 +74,7 @@ def read_declaration(element: Element, warnings: list[str]) -> Declaration:
             check_format(kind.format, kind.timezone)
         if given.get("filterformat"):
             check_format(given["filterformat"], kind.timezone)
-        if path:
+        if path and not _PLAIN_PATH.fullmatch(path):
             check_path(path)
     except (ValueError, ProfileError) as error:
         raise place.fault(f'"{name}": {error}') from None
@@ -89,7 +91,7 @@ def read_declaration(element: Element, warnings: list[str]) -> Declaration:
         aggregate=given.get("valueformat", "").lower() == "aggregate",
         description=given.get("desc", given.get("description", "")),
         default=element.attributes.get("default", element.attributes.get("def")) or None,
-        targets=_targets(given.get("filter", ""), place),
+        targets=_targets(given["filter"], place) if "filter" in given else (),
         wire_format=given.get("filterformat") or None,
         sorts=(given.get("sortasc") or None, given.get("sortdesc") or None),
         values=tuple(filter(None, map(str.strip, given.get("values", "").split(",")))),

@@ -2,24 +2,23 @@
 
 from itertools import islice
 from pathlib import PurePosixPath
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from apivtab.profile.declarations import Declaration, read_declaration
 from apivtab.profile.files import ProfileFiles
-from apivtab.profile.settings import ROW_PATH_SETTINGS, check_settings
+from apivtab.profile.settings import check_settings
 from apivtab.script.markup import Place
 from apivtab.script.names import INPUT, NEXT
 from apivtab.script.suggestions import suggestion
 from apivtab.script.syntax import parse_script
 from apivtab.script.usage import Usage
 
-__all__ = ["MAX_COLUMNS", "ROW_PATH_SETTINGS", "Description", "describe", "table_name"]
-
 MAX_COLUMNS = 1900
 _MOST_WARNINGS = 20
 
 
-class Description(NamedTuple):
+class Description(Struct, frozen=True):
     file: str
     attrs: dict[str, Declaration]  # By lower-case name, in file order.
     inputs: dict[str, Declaration]

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from apivtab.script.usage import Usage
 from apivtab.values.types import ValueType
 
@@ -53,7 +55,7 @@ class Column(NamedTuple):
     sorts: tuple[str | None, str | None] = (None, None)  # The parameters that ask for ascending and descending order.
 
 
-class Endpoint(NamedTuple):
+class Endpoint(Struct, frozen=True):
     name: str
     file: str
     description: str

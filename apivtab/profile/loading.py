@@ -1,8 +1,9 @@
 """Loads a profile: its files, and its options from all their sources."""
 
 import re
-from typing import NamedTuple
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 from apivtab.errors import OptionError, ProfileError
 from apivtab.profile.columns import build_endpoint
@@ -23,7 +24,7 @@ _KEY_IN_ADDRESS = re.compile(
 )
 
 
-class Profile(NamedTuple):
+class Profile(Struct, frozen=True):
     name: str
     files: ProfileFiles
     options: Options

@@ -1,7 +1,8 @@
 """One call of a script, ready to make the request for any page and to read its reply."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from apivtab.http import Client, Reply, Request
 from apivtab.paging import Pager, Position, read_rules
@@ -14,7 +15,7 @@ from apivtab.scan.variables import Variables
 from apivtab.script.host import Call
 
 
-class Context(NamedTuple):
+class Context(Struct, frozen=True):
     """What all scans of a table share within a statement."""
 
     profile: Profile

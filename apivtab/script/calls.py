@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from apivtab.errors import ProfileError
 from apivtab.script.comparing import as_number
@@ -23,7 +24,7 @@ _CREDENTIAL = re.compile(
 )
 
 
-class Results(NamedTuple):
+class Results(Struct, frozen=True):
     """Each row is `width` finished columns, and then the fields that the script may read."""
 
     rows: list[Row]

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from apivtab.errors import ProfileError
 
@@ -20,12 +21,12 @@ _SPACE = re.compile(r"\s*")
 _ARGUMENT_END = re.compile(r"\s*[,)]")
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True):
     formatter: str
     arguments: tuple["Template", ...]
 
 
-class Expression(NamedTuple):
+class Expression(Struct, frozen=True):
     name: "Template"  # Empty for `[now()]`.
     steps: tuple[Step, ...]
 

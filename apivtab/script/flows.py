@@ -14,6 +14,7 @@ from apivtab.values.text import HOLE
 
 _PAST_AUTHORITY = re.compile(r"(?<![:/])/(?!/)|\?")
 _BRACED = re.compile(r"\{([^\W\d][\w.@-]*)\}")
+_IN_BRACES = re.compile(r"\{([^\W\d][\w.@-]*)")
 _MOST_SPELLINGS = 64
 _DEEPEST = 8
 
@@ -74,7 +75,7 @@ class Flows:
                 names = (name_of(found, self._declared) for found in expressions_in(template))
                 used = {name.attr.partition("#")[0] for name in names if name.item != CONNECTION}
                 if variable != "data":
-                    used.update(each.name for each in _placeholders(template, place, None))
+                    used.update(name.lower() for part in template for name in _IN_BRACES.findall(str(part)))
                 waiting += sorted(used - seen)
                 seen |= used
 

@@ -74,6 +74,8 @@ class _Reader:
         self.line_ends = [match.start() for match in re.finditer("\n", source)]
         self.open = [Element("", {}, [], Place(file, 1))]
         self.in_xml_body = False
+        self.open_holders = 0  # The open elements whose body is a value.
+        self.holder = ""  # The tag of the outermost, as written.
         self.latest: Element | None = None  # The element that the last tag opened.
         self.in_other: set[str] = set()  # Its attributes that were written other:name.
 
@@ -98,15 +100,17 @@ class _Reader:
             self.open[-1].children.append(text if self.in_xml_body else _decoded(text))
 
     def read_markup(self, found: re.Match[str]) -> int:
-        in_body = any(element.tag in _HOLDS_TEXT for element in self.open)
+        in_body = self.open_holders > 0
         if found[0] in _ENDINGS:
             return self.read_section(found, in_body)
         name = found[2].lower()
-        if in_body and not name.startswith(_SCRIPT_PREFIXES) and not (found[1] and name == self.open[-1].tag):
+        if in_body and not name.startswith(_SCRIPT_PREFIXES) and not (found[1] and name == self.holder):
             self.in_xml_body = True
             self.open[-1].children.append(found[0])
             return found.end()
         tag = name.rpartition(":")[2]
+        if not in_body:
+            self.holder = name
         return self.close(tag, found) if found[1] else self.start(tag, found)
 
     def read_section(self, found: re.Match[str], in_body: bool) -> int:
@@ -134,6 +138,7 @@ class _Reader:
             if len(self.open) > MAX_DEPTH:
                 raise element.place.fault(f"elements are nested more than {MAX_DEPTH} deep.")
             self.open.append(element)
+            self.open_holders += tag in _HOLDS_TEXT
         return end.end()
 
     def close(self, tag: str, found: re.Match[str]) -> int:
@@ -144,6 +149,7 @@ class _Reader:
         innermost = self.open[-1]
         if innermost.tag == tag:
             self.open.pop()
+            self.open_holders -= tag in _HOLDS_TEXT
             self.in_xml_body &= tag not in _HOLDS_TEXT
         elif not (self.latest and self.latest.tag == tag and tag in _NEVER_HOLDS + _HOLDS_TEXT):
             if any(element.tag == tag for element in self.open):

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Container, Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from apivtab.script.expressions import Step, constant, parse_steps
 from apivtab.script.formatters import apply_formatter, check_formatter
@@ -16,7 +17,7 @@ _GRAPHQL = re.compile(
 )
 
 
-class Placeholder(NamedTuple):
+class Placeholder(Struct, frozen=True):
     name: str
     date_format: str | None
     steps: tuple[Step, ...]

@@ -64,10 +64,13 @@ class Survey:
         return has_primary
 
     def _call(self, call: Statement, around: _Around) -> bool:
-        inside = list(walk(call.body))
+        # A call in another's `catch` stands in for it, and is not fed by it.
+        handlers = tuple(statement for statement in call.body if statement.keyword in ("catch", "finally"))
+        body = tuple(statement for statement in call.body if statement.keyword not in ("catch", "finally"))
+        inside = list(walk(body))
         out = call.fixed("out") or call.fixed("save")
         of_out = {name.attr for name in self._reads if out and name.item == out}
-        own_pushes = list(_own_pushes(call.body))
+        own_pushes = list(_own_pushes(body))
         pushes = [statement for statement in inside if statement.keyword == "push"]
         leads = around.leads and bool(pushes or of_out & {"", ANY})
         nearest = around.nearest and len(pushes) == len(own_pushes)
@@ -78,7 +81,7 @@ class Survey:
         )
         is_paged = any(_stem(Name(item, setting)) in self._paged for item in _inputs(call) for setting in _REQUEST)
         primary = leads and not around.in_primary and (is_paged or nearest or (emits and around.nearest))
-        reads = of_out | {name.attr for name in self._reads_of(call.body) if is_result_item(name.item)}
+        reads = of_out | {name.attr for name in self._reads_of(body) if is_result_item(name.item)}
         if around.in_procedure:
             reads |= {ANY, *(name.attr for name in self._reads if name.item not in (INPUT, CONNECTION))}
         reads = {ANY if ANY in attr else attr for attr in reads if attr}
@@ -88,7 +91,7 @@ class Survey:
             filtered=leads and nearest,
             may_page=not around.in_primary,
             gives_results=call.op != SLEEP_OP,
-            bulk=emits and not around.in_procedure and call.op in FETCHING_OPS and self._is_bulk(call, out),
+            bulk=emits and not around.in_procedure and call.op in FETCHING_OPS and self._is_bulk(body, out),
             branches=any(statement.keyword in _BRANCHING for statement in inside),
             reads=frozenset(reads),
             undeclared_reads=frozenset(name for name in reads - self._own if not name.startswith(("_", ANY))),
@@ -97,7 +100,8 @@ class Survey:
         if call.procedure:
             within = _Around(call.procedure, True, emits, leads, nearest, around.in_primary)
             primary = self._visit(call.procedure.body, within)
-        return self._visit(call.body, around._replace(in_primary=around.in_primary or primary)) or primary
+        primary |= self._visit(body, around._replace(in_primary=around.in_primary or primary))
+        return self._visit(handlers, around) or primary
 
     def _reads_of(self, statements: tuple[Statement, ...]) -> Iterator[Name]:
         return (name for statement in walk(statements) for name in names_read(statement, self._declared))
@@ -105,12 +109,12 @@ class Survey:
     def _is_paged(self, name: Name) -> bool:
         return name.attr == NEXT or _stem(name) in self._paged
 
-    def _is_bulk(self, call: Statement, out: str) -> bool:
+    def _is_bulk(self, body: tuple[Statement, ...], out: str) -> bool:
         """Whether running the body once for a run of like results does all that running it for each would."""
-        pushes = [s for s in call.body if s.keyword == "push"]
+        pushes = [s for s in body if s.keyword == "push"]
         if len(pushes) != 1 or pushes[0].fixed("item") not in ("", "_", "_out", out):
             return False
-        rest = tuple(s for s in call.body if s.keyword not in ("push", "catch", "finally"))
+        rest = tuple(s for s in body if s.keyword != "push")
         read = {_stem(name) for name in self._reads_of(rest)}
         for statement in walk(rest):
             if statement.keyword not in _IN_BULK or {"action", "copyfrom"} & statement.attributes.keys():

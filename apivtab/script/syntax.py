@@ -164,10 +164,9 @@ class _Parser:
         if self.depth > MAX_DEPTH + 1:
             raise parent.place.fault(f"with the files that use this one, elements are nested over {MAX_DEPTH} deep.")
         statements = []
-        for child in _joined(parent.children):
+        for child in _joined(parent.children) if in_value else parent.elements:
             if isinstance(child, str):
-                if in_value:
-                    statements.append(Statement("text", {"value": _template(child, parent.place)}, (), parent.place))
+                statements.append(Statement("text", {"value": _template(child, parent.place)}, (), parent.place))
             elif child.tag == "info":
                 self.info = child.attributes | self.info
                 statements += self.block(child, False)

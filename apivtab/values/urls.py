@@ -1,34 +1,22 @@
 """Origins of addresses, and changes to a query that leave the rest of it as it was."""
 
-import re
-from contextlib import suppress
 from urllib.parse import quote, unquote_plus
 
+from urllib3.exceptions import LocationParseError
+from urllib3.util import parse_url
+
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-# A backslash ends the authority, as it does in browsers, and the host follows the last @.
-_ORIGIN = re.compile(
-    r"(https?)://(?:[^\\/?#]*@)?(\[[0-9a-f:.]+\]|[^\x00-\x20\x7f\[\]\\/?#@:%]+)(?::([0-9]{0,5}))?(?:[\\/?#]|\Z)",
-    re.IGNORECASE | re.ASCII,
-)
 
 
 def origin_of(url: str) -> str | None:
-    """`scheme://host:port`, from which the transport takes its host; None if this is no http(s) address."""
-    parts = _ORIGIN.match(url)
-    if parts is None:
+    """`scheme://host:port` as the transport will read it, or None if this is no http(s) address."""
+    try:
+        parts = parse_url(url)
+    except LocationParseError:
         return None
-    scheme = parts[1].lower()
-    host = parts[2].lower() if parts[2].isascii() else _in_ascii(parts[2])
-    port = int(parts[3] or _DEFAULT_PORTS[scheme])
-    return f"{scheme}://{host}:{port}" if host and 0 < port < 65536 else None
-
-
-def _in_ascii(host: str) -> str | None:
-    import idna
-
-    with suppress(UnicodeError):
-        return idna.encode(host, uts46=True).decode()
-    return None
+    if parts.scheme not in _DEFAULT_PORTS or not parts.host:
+        return None
+    return f"{parts.scheme}://{parts.host}:{parts.port or _DEFAULT_PORTS[parts.scheme]}"
 
 
 def pair_name(pair: str) -> str:

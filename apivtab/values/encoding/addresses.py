@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 from urllib.parse import quote, unquote
+
+from msgspec import Struct
 
 from apivtab.errors import DataError
 from apivtab.values.encoding.checks import is_final, keep_quotes_closed, require
@@ -16,7 +17,7 @@ _LINK = "the next link"
 _URL_SYNTAX = "!$%&'()*+,/:;=?@[]"
 
 
-class Address(NamedTuple):
+class Address(Struct, frozen=True):
     url: str
     fixed: bool  # Nothing from a statement or a reply chose its origin.
     given: bool  # It is a link from a reply, to be followed as it is.

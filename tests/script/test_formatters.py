@@ -1,0 +1,83 @@
+from datetime import UTC, datetime
+from uuid import UUID
+
+import pytest
+
+import apivtab
+from apivtab.script.formatters import FORMATTERS
+from support.scripts import say, saying, sets, values
+
+GIVEN = sets(n="7", x="-2.55", s=" Red,Green ", blank="", day="2020-01-31", yes="true")
+RESULTS = {
+    "[none | def('a, b')]": "a, b",
+    "[none | def]": "",
+    "[blank | def(a)]": "",
+    "[n | def(no, yes)]": "yes",
+    "[none | def('[n]')]": "7",
+    "[blank | empty(a)]": "a",
+    "[none | allownull()]": None,
+    "[n|ALLOWNULL]": "7",
+    "[n | add()]": "8",
+    "[n | add([n]) | multiply(0.1)]": "1.4",
+    "[n | add(9007199254740993)]": "9007199254741000",
+    "[n | subtract(7)]": "0",
+    "[n | divide(2)]": "3.5",
+    "[n | modulus(4)]": "3",
+    "[x | round(1)] [x | round] [x | floor] [x | ceiling] [x | abs]": "-2.6 -3 -3 -2 2.55",
+    "[s | contains(Green)] [s | contains(x, y, n)]": "true n",
+    "[s | startswith(' R')] [s | endswith(n)]": "true false",
+    "[n | equals(7)] [n | notequals(7)] [n | ifequal(7, a, b)]": "true false a",
+    "[n | greaterthan(10)] [n | lessthan(10, less)]": "false less",
+    "[yes | and(false)] [yes | or(false)] [yes | not] [yes | iftrue(a, b)]": "false true false a",
+    "[day | ifmatches('2020-*', a, b)]": "a",
+    "[s | trim | split(',', 2)]": "Green",
+    "[day | split(-, -1)]": "31",
+    "[s | split(',', 3) | def(none)]": "none",
+    "[day | substring(5)] [day | substring(0, 4)]": "01-31 2020",
+    "[s | find(G)] [s | find(z)] [day | rfind(-)] [s | getlength] [day | length]": "5 -1 7 11 10",
+    "[s | trim | tolower] [s | trim | toupper]": "red,green RED,GREEN",
+    "[day | replace('-', '/')] [day | replace('-', '')]": "2020/01/31 20200131",
+    r"[none | def('\[a\]') | replace('\[', '') | replace('\]', ')')]": "a)",
+    r"[none | def('it\'s')]": "it's",
+    r"[day | regexreplace('(\d+)-(\d+)-(?<d>\d+)', '$3.$2.$1')]": "31.01.2020",
+    r"[day | regexmatch('-(\d{2})', 1)] [day | regex('^\d+')]": "01 2020",
+    "[n | concat(a, [n])]": "7a7",
+    "[s | urlencode]": "%20Red%2CGreen%20",
+    "[s | urlencode | urldecode]": " Red,Green ",
+    "[none | def('a\"b') | jsonescape]": 'a\\"b',
+    "[day | base64encode] [day | base64encode | base64decode]": "MjAyMC0wMS0zMQ== 2020-01-31",
+    "[none | def(O'Hara) | quote(sql)] [n | quote(backslash)] [n | raw]": "'O''Hara' \"7\" 7",
+    "[day | todate('dd/MM/yyyy')]": "31/01/2020",
+    "[none | def('31.01.20') | todate('yyyy-MM-dd', 'dd.MM.yy')]": "2020-01-31",
+    "[day | dateadd(month, 1)] [day | dateadd('day', -31, 'yyyyMMdd')]": "2020-02-29 20191231",
+    "[day | date(yyyy)]": "2020",
+}
+
+
+@pytest.mark.parametrize("expression", RESULTS)
+def test_result(connect, expression):
+    assert values(connect(t=saying(GIVEN + say(expression)))) == [RESULTS[expression]]
+
+
+def test_every_formatter_has_a_case():
+    written = " ".join(RESULTS).replace("|", "| ").replace("  ", " ")
+    assert {name for name in FORMATTERS if f"| {name}" not in written} == {"now", "guid"}
+
+
+@pytest.mark.parametrize(
+    "expression", ["[now('yyyy')]", "[date(yyyy)]", "[null | now() | todate(yyyy)]", "[null | date(yyyy)]"]
+)
+def test_the_present(connect, expression):
+    before = datetime.now(UTC).year
+    (year,) = values(connect(t=saying(say(expression))))
+    assert before <= int(year) <= datetime.now(UTC).year
+
+
+def test_guid(connect):
+    assert len(set(map(UUID, values(connect(t=saying(say("[guid()]") * 2)))))) == 2
+
+
+@pytest.mark.parametrize("expression", ["[s | add(1)]", "[n | divide(0)]", "[s | todate]", "[day | dateadd(eon, 1)]"])
+def test_a_failure_names_the_formatter_and_its_line(connect, expression):
+    with pytest.raises(apivtab.DataError, match=r"t\.rsd:\d+: the formatter \w+ failed"):
+        values(connect(t=saying(GIVEN + say(expression))))
