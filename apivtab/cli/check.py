@@ -61,7 +61,7 @@ def command(
                 report = wizard.check_table(table, budget, log_entry if verbose else None)
                 levels += _show(report.findings)
                 if report.rows or report.complete:
-                    read = f"{'all' if report.complete else 'the first'} {counted(report.rows, 'row')}"
+                    read = f"{'' if report.complete else 'the first '}{counted(report.rows, 'row')}"
                     terminal.say(f"{report.table}: checked {read} in {counted(report.requests, 'request')}.")
     terminal.say(f"{counted(levels['error'], 'error')}, {counted(levels['warning'], 'warning')}.")
     if levels["error"] or (strict and levels["warning"]):

@@ -12,6 +12,7 @@ from apivtab import wizard
 from apivtab.cli import common, terminal
 from apivtab.cli.output import choose_format
 from apivtab.cli.progress import counted
+from apivtab.wizard.importers.neighbours import neighbours_in
 
 _PREVIEW_ROWS = 5
 _PREVIEW_COLUMNS = 8
@@ -48,6 +49,8 @@ def command(
     given = {option.partition("=")[0].strip(): option.partition("=")[2] for option in options}
     draft, given, sample = wizard.start_draft(source, name, given)
     draft.row_path = rows or draft.row_path
+    secrets = [each.variable for each in draft.parameters if each.kind == "option"]
+    neighbours_in(folder, [draft.name]).refuse_mixing([draft.address], given, secrets)
     create(draft, folder, given, force=force, verbose=verbose, sample=sample)
 
 

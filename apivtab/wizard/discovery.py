@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from apivtab.errors import ApiError
 from apivtab.wizard.draft import Draft, Parameter
-from apivtab.wizard.inference import infer
+from apivtab.wizard.inference import bodies, infer
 from apivtab.wizard.inference.guesses import first_value, is_position
 from apivtab.wizard.proving import settle_paging
 from apivtab.wizard.proving.verdicts import Paging, has_strategy
@@ -32,14 +32,21 @@ def discover(trial: Trial, draft: Draft) -> Discovery:
     """
     # In /items/{page} the name is paging's own.
     draft = _keeping(draft, [each for each in draft.parameters if not _is_template(each)])
-    positions = [] if has_strategy(draft) else list(filter(is_position, draft.parameters))
+    if has_strategy(draft):
+        return _discover(trial, draft, [])
+    draft.body = bodies.rewound(draft.body.strip())
+    positions = list(filter(is_position, draft.parameters))
     if not positions:
         return _discover(trial, draft, [])
     without = _keeping(draft, [each for each in draft.parameters if each not in positions])
     rewound = [
         replace(each, value=first_value(each), example="") if each in positions else each for each in draft.parameters
     ]
-    start = _keeping(draft, rewound) if trial.send(without).error else without
+    start = (
+        _keeping(draft, rewound)
+        if any(each.place == "body" for each in positions) or trial.send(without).error
+        else without
+    )
     found = _discover(trial, start, positions)
     if (
         has_strategy(found.draft)
@@ -64,6 +71,8 @@ def prove_paging(trial: Trial, draft: Draft, sample: Sample) -> Discovery:
 
 def _discover(trial: Trial, draft: Draft, dropped: list[Parameter]) -> Discovery:
     sample = trial.send(draft)
+    if sample.status == 406 and draft.format == "json":
+        sample = trial.send(draft := replace(draft, format="xml"))
     if sample.error:
         raise ApiError(sample.error, sample.status)
     found, paging, summary, run = settle_paging(

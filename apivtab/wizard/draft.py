@@ -49,6 +49,7 @@ class Column(Struct, kw_only=True):
     key: bool = False
     filter: str = ""  # `state`, or `since:>=,>;until:<=,<`.
     filter_format: str = ""
+    values: str = ""  # All that the filter accepts: `open,closed`.
     default: str = ""  # Sent for the filter when WHERE gives nothing, to undo the API's own narrowing.
     sort_ascending: str = ""  # `sort=name`
     sort_descending: str = ""

@@ -104,6 +104,7 @@ def _attr(column: Column) -> str:
         other_format=column.format,
         other_filter=column.filter,
         other_filterformat=column.filter_format,
+        values=column.values,
         default=column.default,
         other_sortasc=column.sort_ascending,
         other_sortdesc=column.sort_descending,

@@ -1,13 +1,16 @@
 """One reply, to show and to learn from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
+from typing import TypeVar
 
 from msgspec import Struct
 
 from apivtab.documents.base import encoding_of
 from apivtab.http import Reply
 from apivtab.wizard.runs import LogEntry
+
+_Answer = TypeVar("_Answer")
 
 
 class Sample(Struct, kw_only=True, dict=True):
@@ -29,6 +32,13 @@ class Sample(Struct, kw_only=True, dict=True):
         sample = cls(text=redact(text), url=redact(reply.url), status=reply.status)
         vars(sample).update(unmasked=text, body=reply.body, charset=reply.charset, redact=redact)
         return sample
+
+    def learned(self, question: Hashable, work: Callable[[], _Answer]) -> _Answer:
+        """Each step of inference asks the same of a reply, which may be large."""
+        answers: dict[Hashable, _Answer] = vars(self).setdefault("answers", {})
+        if question not in answers:
+            answers[question] = work()
+        return answers[question]
 
     @cached_property
     def unmasked(self) -> str:

@@ -56,7 +56,7 @@ def test_a_sound_profile_has_no_finding(api, check):
         '<attr name="day" xs:type="date" other:xPath="day" other:filter="since:>=,>;until:<=,<"/>',
     )
     ran = check(table(KEY, *columns, "owner", **OFFSETS), listing(keep))
-    assert (ran.code, ran.out) == (0, f"t: checked all 23 rows in {len(api.calls)} requests.\n0 errors, 0 warnings.\n")
+    assert (ran.code, ran.out) == (0, f"t: checked 23 rows in {len(api.calls)} requests.\n0 errors, 0 warnings.\n")
     assert {"state", "since", "until", "sort"} <= {name for seen in api.requests for name in seen.query}
 
 
@@ -148,6 +148,12 @@ def test_paging_that_loses_rows(check, text, answer, words):
     assert ran.code == 1 and words in ran.out
 
 
+def test_a_misspelt_xml_row_path(api, profile):
+    api.route("/t", "<a><pet><id>1</id></pet><pet><id>2</id></pet></a>")
+    ran = run("check", "-p", profile(t=rsd("id", op="xmlproviderGet", URI="API/t", RepeatElement="/a/pets")))
+    assert ran.code == 1 and "2 records at /a/pet" in ran.out
+
+
 def test_a_next_link_that_is_null_has_matched(check):
     assert check(table(pageurlpath="/next"), listing(rows=ROWS[:3], extra=with_next), "--strict").code == 0
 
@@ -206,7 +212,7 @@ def test_a_table_that_needs_an_input_is_tried_once_it_is_given(api, profile):
     api.route("/ada", [{"id": 1}])
     folder = profile(t=rsd("id", '<input name="user" required="true"/>', URI="API/{user}"))
     assert "-o user=..." in run("check", "-p", folder).out and not api.calls
-    assert "checked all 1 row" in run("check", "-p", folder, "-o", "user=ada").out
+    assert "checked 1 row" in run("check", "-p", folder, "-o", "user=ada").out
 
 
 def test_a_secret_that_the_api_echoes_is_not_shown(api, profile):

@@ -24,9 +24,16 @@ SHAPES = {
     "a first row of headings": ([["id", "name"], [1, "Rex"], [2, "Tom"]], *PET_ROWS),
     "NDJSON": ("\n".join(map(json.dumps, PETS)), *PET_ROWS),
     "CSV": ("\ufeffid; name\r\n1;Rex\r\n2;Tom\r\n", *PET_ROWS),
+    "tabs and bare returns": ("id\tname\t\r1\tRex\t\r2\tTom\t\r", *PET_ROWS),
     "odd headings": ("a/b,,a/b,Price [USD]\n1,2,3,4\n", ["a_b", "column_2", "column_3", "Price_USD"], [(1, 2, 3, 4)]),
     "scalars": ({"names": ["a", "b"]}, ["value"], [("a",), ("b",)]),
     "one record": ({"id": 1, "name": "Rex", "toys": [{"n": 1}]}, ["id", "name", "toys"], [(1, "Rex", '[{"n":1}]')]),
+    "a record with no id": ({"name": "Rex", "tags": ["a", "b"]}, ["name", "tags"], [("Rex", '["a","b"]')]),
+    "a list in a report": ({"id": 7, "title": "Q1", "lines": PETS * 2}, PET_ROWS[0], PET_ROWS[1] * 2),
+    "beside another total": (
+        {"_shards": {"total": 5}, "hits": {"hits": [{"_source": pet} for pet in PETS]}},
+        *PET_ROWS,
+    ),
     "one wrapped record": ({"ok": True, "pet": PETS[0]}, ["id", "name"], [(1, "Rex")]),
     "nested fields": (
         [{"a": {"b": {"c": 1}}, "a_b_c": 2, "meta.user": "x", "tags": ["t"]}, {"a": None}],

@@ -95,6 +95,15 @@ def test_a_secret_that_is_typed_into_the_path_or_the_body_is_not_saved(api, new)
     assert api.requests[-1].json["api_key"] == "hunter2-hunter2"
 
 
+def test_a_profiles_credentials_are_not_tried_on_another_host(api, start_api, new, monkeypatch):
+    api.route("/t", PETS)
+    monkeypatch.setenv("APIVTAB_SHOP_TOKEN", SECRET)
+    folder, other = new("/t", AuthScheme="Bearer").folder, start_api()
+    ran = run("new", f"{other.url}/u", "-p", folder)
+    assert ran.code == 1 and "AllowedOrigins" in ran.err and not other.calls
+    assert run("new", f"{api.url}/t", "-p", folder, "--name", "u").code == 0
+
+
 def test_nothing_is_overwritten_unasked(api, new):
     api.route("/t", PETS)
     made = new("/t", Timeout=5)
@@ -129,6 +138,7 @@ def test_a_sample_file_is_copied_into_the_profile(new, tmp_path):
         ({"ok": False, "error": "invalid_auth"}, "invalid_auth"),
         ({"errors": [{"message": "bad field"}], "data": None}, "bad field"),
         ("", "empty"),
+        ([{f"k{n}": 1} for n in range(2000)], "the limit is 1,800"),
         ("[" * 5000 + "]" * 5000, "nested too deeply"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",

@@ -1,5 +1,7 @@
 """What `new` writes gives all of an API's rows, or says that it does not."""
 
+from urllib.parse import parse_qsl
+
 import pytest
 
 import apivtab
@@ -122,8 +124,11 @@ def ids(made):
     return [number for (number,) in made.query("SELECT id FROM t")]
 
 
-@pytest.mark.parametrize("count", [10, 66])
-@pytest.mark.parametrize("style", STYLES)
+# These end in a way that `new` either sees, in a short list, or must probe for.
+ODD_ENDS = [style for style in STYLES if any(word in style for word in ("end", "total", "count", "last"))]
+
+
+@pytest.mark.parametrize(("style", "count"), [(style, 66) for style in STYLES] + [(style, 10) for style in ODD_ENDS])
 def test_every_row_arrives_and_check_agrees(api, new, style, count):
     serve(api, STYLES[style], count)
     made = new("/t")
@@ -219,6 +224,28 @@ def test_a_cursor_in_a_posted_body(api, new, body, cursor):
     made = new("/t", Method="POST", Body=body)
     assert ids(made) == list(range(1, 21))
     assert {seen.method for seen in api.requests} == {"POST"} and not (made.folder / "profile.toml").exists()
+
+
+@pytest.mark.parametrize("body", ["q=a&page=2", '{"q": "a", "page": 2}'])
+def test_a_page_number_in_a_posted_body(api, new, body):
+    def answer(seen):
+        sent = seen.json if seen.body.startswith(b"{") else dict(parse_qsl(seen.body.decode()))
+        return Pages(seen, 20, "").at((int(sent["page"]) - 1) * SIZE)
+
+    api.route("/t", answer)
+    assert ids(new("/t", Method="POST", Body=body)) == list(range(1, 21))
+
+
+def test_a_post_with_no_sign_of_paging_is_sent_once(api, new):
+    api.route("/t", [{"id": 1}, {"id": 2}])
+    assert new("/t?$top=5", Method="POST", Body='{"q": "a"}').err == "" and len(api.calls) == 1
+
+
+def test_a_size_in_the_address_shows_the_paging_of_a_list_that_is_still_short(api, new):
+    serve(api, lambda p: {"items": p.cursor("pageToken")} | ({"nextPageToken": f"c{p.end}"} if p.more else {}), 4)
+    made = new("/t?limit=6")
+    serve(api, STYLES["Google"], 30)
+    assert ids(made) == list(range(1, 31))
 
 
 @pytest.mark.parametrize("sign", [{"has_more": True}, {"total": 500}, {"next_cursor": "abc"}, {"next": "/gone?p=2"}])

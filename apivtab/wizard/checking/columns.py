@@ -1,8 +1,11 @@
 """Whether the columns fit the replies: NULLs, types, fields left out, and the key."""
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from apivtab.errors import Error
 from apivtab.script.suggestions import suggestion
@@ -10,6 +13,7 @@ from apivtab.wizard.checking.subject import Subject
 from apivtab.wizard.draft import Finding
 from apivtab.wizard.inference import trees
 from apivtab.wizard.inference.columns import columns_of
+from apivtab.wizard.inference.rows import find_rows
 
 _MOST_LISTED = 20
 _CANONICAL = {
@@ -39,6 +43,23 @@ def check_columns(subject: Subject) -> Iterator[Finding]:
     if unmapped:
         rest = f" and {len(unmapped) - _MOST_LISTED} more" if len(unmapped) > _MOST_LISTED else ""
         yield subject.finding("note", f"no column maps these fields: {', '.join(unmapped[:_MOST_LISTED])}{rest}.")
+
+
+def explain_no_rows(subject: Subject) -> Finding:
+    """XML shows an empty list and a misspelt row path in the same way."""
+    if (draft := subject.draft) and (page := subject.base.last_page()) and not page.count:
+        sample = subject.sample(subject.base.replies[0])
+        with contextlib.suppress(Error):
+            keys = find_rows(trees.parse(sample, draft.format), [draft.name], draft.format == "xml")[0]
+            path = trees.absolute(keys, draft.format)
+            found = [node for node, _, _ in trees.records(replace(draft, row_path=path), sample) if type(node) is dict]
+            wanted = {(column.path or "").rpartition("/")[2].lower() for column in subject.base.columns}
+            if len(found) > 1 and any(key.lower() in wanted or key.lower()[1:] in wanted for key in found[0]):
+                message = (
+                    f"rows are lost: the row path finds nothing, but the reply has {len(found):,} records at {path}."
+                )
+                return subject.finding("error", f"{message} Mend the path.", setting="repeatelement")
+    return subject.finding("warning", "the API gave no rows, so the columns and filters are untried.")
 
 
 def _misses(kind: str, value: object) -> bool:

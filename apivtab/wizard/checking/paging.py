@@ -11,7 +11,8 @@ from apivtab.scan.exchange import Exchange
 from apivtab.wizard.checking.subject import Subject
 from apivtab.wizard.draft import Finding
 from apivtab.wizard.inference import guess_paging, trees
-from apivtab.wizard.inference.hints import SIZE, envelope, hints_in
+from apivtab.wizard.inference.guesses import is_usual_size
+from apivtab.wizard.inference.hints import LINK_HEADER, SIZE, envelope, hints_in
 from apivtab.wizard.runs import Row, Run
 
 _PATH_SETTINGS = ("pageurlpath", "pagetokenpath", "pagetotalpath", "pagelastpath", "hasmorepath")
@@ -44,7 +45,7 @@ def _unmatched_paths(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
         is_open = setting in ("pageurlpath", "pagetokenpath") and len(replies) == 1
         message = f"{setting} is {path}, which never matched in the replies read. "
         message += "That is right only if all rows fit on one page." if is_open else "Mend the path."
-        yield subject.finding("warning", message, setting=setting)
+        yield subject.finding("note" if is_open and path == LINK_HEADER else "warning", message, setting=setting)
 
 
 def _has(subject: Subject, reply: Reply, format: str, path: str) -> bool:
@@ -104,6 +105,9 @@ def _other_paging(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
             "last reply says that the API has more. Mend the paging settings."
         )
         yield subject.finding("error", message, setting=setting)
+    if not setting and len(base.replies) == 1 and is_usual_size(records) and not (hints.totals or hints.more):
+        message = f"the reply has exactly {records:,} rows, as a page might. If the API has more, set its paging."
+        yield subject.finding("note", message)
 
 
 def _before_the_start(subject: Subject, exchange: Exchange) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from apivtab.profile import Column
 from apivtab.scan.binding import keys_of
 from apivtab.scan.comparisons import check_order
 from apivtab.scan.plan import Plan, Term
-from apivtab.scan.pushdown import targets_for
+from apivtab.scan.pushdown import targets_for, typed
 from apivtab.values.types import SqlValue
 from apivtab.wizard.checking.subject import Subject
 from apivtab.wizard.draft import Finding
@@ -59,6 +59,7 @@ def _cases(subject: Subject, at: int, column: Column) -> Iterator[_Case]:
         # Spaces, capitals and signs are where APIs read a value differently.
         odd = max(common, key=lambda value: (not str(value).isalnum(), not str(value).islower(), value != common[0]))
         unseen = [_OPPOSITES[common[0]]] if len(common) == 1 and common[0] in _OPPOSITES else []
+        unseen += [value for text in parameter.values if (value := typed(column, text)) not in common][:3]
         for rank, value in enumerate(dict.fromkeys([common[0], *unseen, odd, *common[1:3]])):
             yield _Case(at, "=", value, rank)
     for side in "><":

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from apivtab.errors import MissingInput
 from apivtab.scan import Table
-from apivtab.wizard.checking.columns import check_columns
+from apivtab.wizard.checking.columns import check_columns, explain_no_rows
 from apivtab.wizard.checking.files import finding_of
 from apivtab.wizard.checking.paging import check_paging
 from apivtab.wizard.checking.pushdown import check_pushdown
@@ -53,7 +53,7 @@ def check_table(table: Table, budget: int = BUDGET, listener: Callable[[LogEntry
         elif not isinstance(base.error, MissingInput):
             found += check_paging(subject, compare=False)
         if not base.rows and not base.error:
-            found.append(subject.finding("warning", "the API gave no rows, so the columns and filters are untried."))
+            found.append(explain_no_rows(subject))
         if subject.untried:
             hint = " A larger --budget may help." if runner.sent >= budget or not base.complete else ""
             found.append(subject.finding("note", f"not settled: {'; '.join(dict.fromkeys(subject.untried))}.{hint}"))

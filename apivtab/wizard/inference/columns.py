@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from apivtab.errors import ReplyError
@@ -15,6 +16,7 @@ from apivtab.wizard.sample import Sample
 # Past this many columns, deeper objects stay whole.
 _COMFORTABLE = 150
 _DEPTH = 5
+_MOST_FIELDS = 1800
 _MOST_CELLS = 100
 # These only wrap a record's own fields, so they add nothing to a name.
 _WRAPPERS = ("node", "attributes", "properties", "source", "fields", "data", "content")
@@ -54,8 +56,7 @@ def columns_of(draft: Draft, samples: Sequence[Sample]) -> list[Found]:
         ]
         names = [unused(name, taken) for name in _headings(trees.parse(samples[0], draft.format), len(fields))]
     else:
-        depth = next((n for n in range(_DEPTH, 1, -1) if len(list(_fields(nodes, (), n))) <= _COMFORTABLE), 1)
-        fields = list(_fields(nodes, (), depth))
+        fields = _flattened(nodes)
         names = _names(fields, taken)
     columns = [
         _column(name, trees.relative(field.keys), field.values, all_text, field.whole)
@@ -71,6 +72,19 @@ def _column(name: str, path: str, values: list[Any], all_text: bool, whole: bool
     column = Column(name=name, path=path, type=typed.type, format=typed.format, description=typed.remark)
     column.aggregate = whole
     return Found(column, values)
+
+
+def _flattened(nodes: list[Any]) -> list[_Field]:
+    names = {key for node in nodes if type(node) is dict for key in node}
+    if len(names) > _MOST_FIELDS:
+        raise ReplyError(
+            f"the records have {len(names):,} different fields, and the limit is {_MOST_FIELDS:,}. If those names are "
+            "data, end the row path in /* to make a row of each."
+        )
+    for depth in range(_DEPTH, 1, -1):
+        if len(fields := list(islice(_fields(nodes, (), depth), _COMFORTABLE + 1))) <= _COMFORTABLE:
+            return fields
+    return list(_fields(nodes, (), 1))
 
 
 def _fields(nodes: list[Any], keys: Keys, depth: int) -> Iterator[_Field]:

@@ -1,15 +1,14 @@
 """The ways in which an API may page, likeliest first, and a draft under each."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from apivtab.wizard.draft import Draft, Parameter
-from apivtab.wizard.inference import trees
+from apivtab.wizard.inference import bodies, trees
 from apivtab.wizard.inference.hints import LINK_HEADER, POSITION_OFFSET, POSITION_PAGE, SIZE, Hint, Hints, hints_in
 from apivtab.wizard.inference.trees import plain, words
 from apivtab.wizard.rendering import body_text
@@ -39,8 +38,13 @@ class Guess(Struct, kw_only=True):
 
     paging: dict[str, str]
     summary: str
-    in_body: bool = False  # The position goes in the request's JSON body, and not in its query.
+    in_body: bool = False  # The position goes in the request's body, and not in its query.
     blind: bool = False  # Nothing in the request or the reply suggests this parameter.
+
+    @property
+    def needs_second_page(self) -> bool:
+        """Many APIs take an unknown parameter for a filter, so after a guessed key an empty page proves nothing."""
+        return "[-1]" in self.paging.get("pagetokenpath", "")
 
     @property
     def counts(self) -> bool:
@@ -79,7 +83,7 @@ class Guess(Struct, kw_only=True):
             return replace(draft, parameters=parameters, paging=draft.paging | paging)
         _, _, first = paging.pop(self.setting).partition(";")
         paging |= {self.setting: f";{first}"} if first else {}
-        body = _with_member(body_text(draft), self.parameter, f"{{{_CARRIERS[self.setting]}}}")
+        body = bodies.with_member(body_text(draft), self.parameter, f"{{{_CARRIERS[self.setting]}}}")
         return replace(draft, parameters=parameters, body=body, paging=draft.paging | paging)
 
 
@@ -91,7 +95,7 @@ def is_size(parameter: Parameter) -> bool:
 def is_position(parameter: Parameter) -> bool:
     """Whether it says which page is wanted. `start=2020` and `after=2020-01-07` are filters."""
     name, value = plain(parameter.name), parameter.example or parameter.value
-    if parameter.place != "query" or parameter.kind not in ("input", "constant"):
+    if parameter.place not in ("query", "body") or parameter.kind not in ("input", "constant"):
         return False
     if name in ("start", "p"):
         return value.isdecimal() and len(value) < 4
@@ -119,24 +123,26 @@ def guess_paging(draft: Draft, sample: Sample) -> list[Guess]:
     if draft.is_local:
         return []
     hints, rows = hints_in(draft, sample), len(trees.records(draft, sample))
-    asked = [each.name for each in draft.parameters if each.place in ("query", "body")]
-    asked += re.findall(r'"([\w$]+)"\s*:', draft.body) + re.findall(r"\$(\w+)\s*:", draft.body)
-    is_hinted = bool(hints.signs_of_more(rows)) or any(is_size(each) or is_position(each) for each in draft.parameters)
+    in_query = {each.name: each.example or each.value for each in draft.parameters if each.place == "query"}
+    body = body_text(draft)
+    asked = (
+        in_query | bodies.members(body) | {each.name: each.value for each in draft.parameters if each.place == "body"}
+    )
     guesses = [*_links(hints, sample), *_cursors(hints, asked), *_counters(draft, hints, asked)]
     by_key = list(_last_keys(draft, sample, asked))
     if any(hint.value for hint in hints.more):
         guesses += by_key[:2]
-    # Only a GET is sure to be harmless to repeat on no evidence.
-    is_get = draft.method.upper() == "GET"
-    if is_hinted or (is_get and (rows > 1 or sample.unmasked.lstrip().startswith("["))):
+    is_full = any(value == str(rows) for name, value in asked.items() if SIZE.fullmatch(plain(name)))
+    is_hinted = is_full or bool(hints.signs_of_more(rows))
+    if draft.method.upper() != "GET":
+        # Only a GET is sure to be harmless to repeat on no evidence.
+        guesses += [_counter(name) for name in _COUNTERS[:2] if is_hinted]
+    elif is_hinted or rows > 1 or sample.unmasked.lstrip().startswith("["):
         guesses += [replace(_counter(name), blind=True) for name in _COUNTERS]
-    if is_hinted or (is_get and is_usual_size(rows)):
-        guesses += by_key
-    if body_text(draft).startswith("{"):
-        in_query = {each.name for each in draft.parameters if each.place == "query"}
-        guesses = [
-            replace(each, in_body=bool(each.setting) and each.parameter not in in_query) for each in guesses
-        ] + guesses
+        guesses += by_key if is_hinted or is_usual_size(rows) else []
+    if bodies.can_carry(body):
+        carried = [replace(each, in_body=bool(each.setting) and each.parameter not in in_query) for each in guesses]
+        guesses = carried + guesses
     distinct: dict[object, Guess] = {}
     for guess in guesses:
         distinct.setdefault((*guess.paging.items(), guess.in_body), guess)
@@ -157,7 +163,7 @@ def _links(hints: Hints, sample: Sample) -> Iterator[Guess]:
             yield Guess(paging=paging, summary=f"follows the link at {hint.path}, below {base}")
 
 
-def _cursors(hints: Hints, asked: list[str]) -> Iterator[Guess]:
+def _cursors(hints: Hints, asked: Mapping[str, str]) -> Iterator[Guess]:
     given = [name for name in asked if POSITION_CURSOR.fullmatch(plain(name)) or name == "after"]
     for names in (given, None, _CURSOR_PARAMETERS):
         for hint in hints.cursors[:3]:
@@ -178,7 +184,7 @@ def _parameters_for(hint: Hint) -> Iterable[str]:
     )
 
 
-def _last_keys(draft: Draft, sample: Sample, asked: list[str]) -> Iterator[Guess]:
+def _last_keys(draft: Draft, sample: Sample, asked: Mapping[str, str]) -> Iterator[Guess]:
     keys = [column for column in draft.columns if column.key]
     if len(keys) != 1 or "name()" in keys[0].path or draft.row_path.endswith("]"):
         return
@@ -191,14 +197,13 @@ def _last_keys(draft: Draft, sample: Sample, asked: list[str]) -> Iterator[Guess
         yield Guess(paging=paging, summary=f"sends the last row's {keys[0].name} as {name}")
 
 
-def _counters(draft: Draft, hints: Hints, asked: list[str]) -> Iterator[Guess]:
+def _counters(draft: Draft, hints: Hints, asked: Mapping[str, str]) -> Iterator[Guess]:
     for placeholder, setting in (("{page}", "pagenumberparam"), ("{offset}", "pageoffsetparam")):
         if placeholder in draft.address + draft.body and placeholder[1:-1] not in (p.name for p in draft.parameters):
             yield Guess(paging={setting: ""}, summary=f"counts in {placeholder}")
-    at_start = {each.name for each in draft.parameters if each.value in ("0", "1") or is_position(each)}
-    at_start.update(re.findall(r'"(\w+)"\s*:\s*[01]\b', draft.body))
-    for name in asked:
-        is_vague = name in at_start and plain(name) in ("start", "from", "p", "index")
+    positions = {each.name for each in draft.parameters if is_position(each)}
+    for name, value in asked.items():
+        is_vague = plain(name) in ("start", "from", "p", "index") and (value in ("0", "1") or name in positions)
         if POSITION_PAGE.fullmatch(plain(name)) or POSITION_OFFSET.fullmatch(plain(name)) or is_vague:
             yield _counter(name)
     yield from (_counter(hint.name.lstrip("@")) for hint in hints.offsets)
@@ -211,16 +216,3 @@ def _counter(name: str) -> Guess:
     if POSITION_PAGE.fullmatch(plain(name)) or name in ("p", "number"):
         return Guess(paging={"pagenumberparam": name}, summary=f"counts pages in {name}")
     return Guess(paging={"pageoffsetparam": name}, summary=f"counts rows in {name}")
-
-
-def _with_member(body: str, name: str, value: str) -> str:
-    """Edits the text, which placeholders may keep from being JSON. In GraphQL the member is a variable."""
-    member = f"{json.dumps(name)}: {value}"
-    present = re.search(rf'"{re.escape(name)}"\s*:\s*(?:"(?:[^"\\]|\\.)*"|\{{\w+\}}|[\w.-]+)', body)
-    if present:
-        return body[: present.start()] + member + body[present.end() :]
-    holder = re.search(r'"variables"\s*:\s*\{', body)
-    if not holder and f"${name}" in body:
-        member = f'"variables": {{{member}}}'
-    start = holder.end() if holder else 1
-    return body[:start] + member + ("" if body[start:].lstrip().startswith("}") else ", ") + body[start:]

@@ -36,6 +36,7 @@ _TOTAL = re.compile(
     r"total(?:count|results?|items|elements|entries|records|rows|size|hits|number|matches)?|(?:odata)?count|numfound"
     r"|nbhits|numresults|(?:records?|results?|items?|rows?)(?:count|total)|filteredtablerowscount|numbermatched"
 )
+_OTHER_COUNTS = re.compile(r"shards|clusters|facets?|facet\w+|aggregations|stats|statistics|usage|quota|ratelimit")
 _LAST_PAGE = re.compile(r"(?:total|num|nb|numberof)?pages|lastpage|pagecount|totalpagecount")
 
 
@@ -72,7 +73,9 @@ class Hints(Struct):
     def signs_of_more(self, rows: int) -> list[Hint]:
         """A link or a cursor suggests it too, unless the reply also says that this is the last page."""
         stated = self.states_more(rows)
-        return stated if self.more and not stated else [*stated, *self.links, *self.cursors]
+        # Datasette's `truncated` is false on every page.
+        is_last = any(plain(hint.name) != "truncated" for hint in self.more) and not stated
+        return [] if is_last else [*stated, *self.links, *self.cursors]
 
 
 def hints_in(draft: Draft, sample: Sample) -> Hints:
@@ -146,6 +149,8 @@ def envelope(draft: Draft, sample: Sample) -> Iterator[Hint]:
 
 def _leaves(node: Any, keys: Keys, draft: Draft, rows: str) -> Iterator[tuple[Keys, Any]]:
     if len(keys) > _DEPTH or trees.absolute(keys, draft.format) == rows:
+        return
+    if keys and _OTHER_COUNTS.fullmatch(plain(keys[-1])):
         return
     if is_scalar(node):
         yield keys, node

@@ -103,8 +103,14 @@ class _Finder:
             yield self._scored(keys, rows)
         else:
             is_record = self._is_record(node)
+            others = [key for key in node if not _ENVELOPE.fullmatch(plain(key))]
             for key, value in node.items():
-                if not is_record or (type(value) is list and self._is_named_for_rows(key)):
+                is_list = type(value) is list
+                if is_list and self._is_named_for_rows(key) and (len(value) != 1 or _ROWS.fullmatch(plain(key))):
+                    yield from self.candidates(value, (*keys, key))
+                elif is_list and value and all(map(is_scalar, value)) and len(others) > 1:
+                    continue  # A field such as tags.
+                elif not is_record:
                     yield from self.candidates(value, (*keys, key))
 
     def _scored(self, keys: Keys, items: list[Any]) -> Candidate:
@@ -126,7 +132,10 @@ class _Finder:
         """One thing with lists in it, as a look-up by key gives, and not an envelope around a list."""
         fields = {plain(key): value for key, value in scalars(node) if not _ENVELOPE.fullmatch(plain(key))}
         is_asked_for = any(str(value) in self._steps[-2:-1] for value in fields.values())
-        return len(fields) >= 2 and (is_asked_for or "id" in fields)
+        longest = max(
+            (len(each) for each in node.values() if type(each) is list and each and not is_scalar(each[0])), default=0
+        )
+        return len(fields) >= 2 and (is_asked_for or ("id" in fields and longest <= len(fields)))
 
     def _is_list_of_one(self, keys: Keys, node: dict[str, Any]) -> bool:
         """XML cannot show it, but names can: `<orders><order>`, or a feed's `<entry>`."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from apivtab.documents import Field, Shape, key_step, reader_for
+from apivtab.documents.base import is_html
 from apivtab.documents.paths import EACH, parse_path, parse_row_paths
 from apivtab.errors import ReplyError
 from apivtab.wizard.draft import Draft, Format
@@ -37,7 +38,7 @@ def format_of(sample: Sample) -> Format:
     text = sample.unmasked.lstrip()
     if text.startswith("<"):
         return "xml"
-    first, _, rest = text.partition("\n")
+    first, _, rest = text[:1_000_000].replace("\r", "\n").partition("\n")
     if text.startswith("{") and first.rstrip().endswith("}") and rest.lstrip().startswith("{"):
         return "ndjson"
     if re.search(r"ndjson|jsonl", sample.headers.get("content-type", "") + sample.url[-7:]):
@@ -49,8 +50,13 @@ def format_of(sample: Sample) -> Format:
 
 def parse(sample: Sample, format: Format) -> Any:
     """XML has its root element as the only key. A reply that the engine would refuse is refused in its words."""
-    whole = Shape(format=format, declared=() if format == "csv" else ("/",))
-    reader_for(whole).read(sample.body, sample.charset, redact=sample.redact)
+    return sample.learned(format, lambda: _parse(sample, format))
+
+
+def _parse(sample: Sample, format: Format) -> Any:
+    if format == "csv" and not is_html(sample.body):
+        return _from_csv(sample.unmasked)
+    reader_for(Shape(format=format, declared=("/",))).read(sample.body, sample.charset, redact=sample.redact)
     try:
         if format == "xml":
             from apivtab.documents import xml_tree
@@ -59,8 +65,6 @@ def parse(sample: Sample, format: Format) -> Any:
             if (name := xml_tree.local_name(root.tag)).lower() == "html":
                 raise ReplyError("the reply is an HTML page, not JSON or XML. Check the address and the login.")
             return {name: _from_xml(root)}
-        if format == "csv":
-            return _from_csv(sample.unmasked)
         if format == "ndjson":
             return [_from_json(line) for line in sample.unmasked.split("\n") if line.strip()]
         return _from_json(sample.unmasked)
@@ -70,6 +74,10 @@ def parse(sample: Sample, format: Format) -> Any:
 
 def records(draft: Draft, sample: Sample) -> list[tuple[Any, Any, Any]]:
     """Each record that the engine finds at the draft's row path, with its key and the key above."""
+    return sample.learned((draft.format, draft.row_path), lambda: _records(draft, sample))
+
+
+def _records(draft: Draft, sample: Sample) -> list[tuple[Any, Any, Any]]:
     if draft.format == "csv":
         return [(record, None, None) for record in parse(sample, "csv")]
     fields = (Field(".", aggregate=True), Field("name()"), Field("../name()"))
@@ -139,13 +147,11 @@ def scalars(node: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     return ((key, value) for key, value in node.items() if is_scalar(value))
 
 
-def _from_json(text: str) -> Any:
-    return json.loads(
-        text,
-        parse_float=Number,
-        parse_int=lambda digits: int(digits) if len(digits) < _LONGEST_INTEGER else digits,
-        parse_constant=Number,
-    )
+def _integer(digits: str) -> int | str:
+    return int(digits) if len(digits) < _LONGEST_INTEGER else digits
+
+
+_from_json = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=Number).decode
 
 
 def _from_xml(element: Any) -> Any:
@@ -171,13 +177,15 @@ def _element_name(child: Any, parent: Any) -> str:
 
 
 def _from_csv(text: str) -> list[dict[str, str]]:
-    heading = text.lstrip().partition("\n")[0]
-    delimiter = max(",\t;|", key=lambda each: len(next(csv.reader([heading.strip()], delimiter=each), [])))
+    heading = re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0]
+    delimiter = max(",\t;|", key=re.sub(r'"[^"]*"', "", heading).count)
     try:
         names, *lines = [*filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter))] or [[]]
     except csv.Error as fault:
         raise ReplyError(f"the reply is not valid CSV: {fault}.") from None
     names = [name.strip() for name in names]
+    if names and not names[-1] and not any(any(line[len(names) - 1 :]) for line in lines):
+        names.pop()  # Each line ends in a delimiter.
     folded = [name.casefold() for name in names]
     keys = [name if name and folded.index(folded[at]) == at else Verbatim(f"[{at}]") for at, name in enumerate(names)]
     return [dict(zip(keys, line, strict=False)) for line in lines]

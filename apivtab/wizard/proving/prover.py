@@ -72,8 +72,13 @@ class Prover:
         if not pages[1] and run.error and not (guess.counts and self._end_rule(run)):
             return None
         proof = self._completed(guess)
-        if not proof.has_second_page and self._hints.states_more(len(self._first)):
+        if not proof.has_second_page and (guess.needs_second_page or self._hints.states_more(len(self._first))):
             return None
+        if not proof.has_second_page and guess.setting == "pagetokenparam":
+            proof.flaws.append(
+                f"Rows may be missing. Sent as {guess.parameter}, the reply's cursor gave an empty page. "
+                "If the API has more rows, set pagetokenparam to the name that it expects."
+            )
         if repeated and self._keys:
             proof.flaws.append(f"Page 2 repeats {repeated} of the rows of page 1, so the table holds some rows twice.")
         return proof
@@ -94,8 +99,7 @@ class Prover:
 
     def _completed(self, guess: Guess) -> Proof:
         """Adds the settings that tell where the pages end."""
-        has_second = any(self._run(guess, 2).pages[1:])
-        more = next((hint for hint in self._hints.more if hint.value or not has_second), None)
+        more = next((hint for hint in self._hints.more if hint.value), None)
         marked = guess.with_settings({"hasmorepath": more.path} if more else {})
         pages = max(2, min(_SAMPLE_PAGES, _SAMPLE_ROWS // max(len(self._first), 1)))
         run = self._run(marked, pages)

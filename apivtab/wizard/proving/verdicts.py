@@ -32,11 +32,11 @@ def has_strategy(draft: Draft) -> bool:
 
 
 def settle_paging(trial: Trial, draft: Draft, sample: Sample, dropped: Sequence[Parameter] = ()) -> Verdict:
-    if draft.is_local:
-        return _of_file(draft, sample)
     first = trial.first_page(draft)
     if first.error:
         raise first.error
+    if draft.is_local:
+        return _of_file(draft, sample)
     hints, rows = hints_in(draft, sample), len(first.rows)
     if has_strategy(draft):
         return _of_own(trial, draft, hints)
@@ -48,6 +48,8 @@ def settle_paging(trial: Trial, draft: Draft, sample: Sample, dropped: Sequence[
         proof = search.on_smaller_pages(draft, rows, hints)
     if proof is None and not (is_last and _dormant_link(hints)):
         proof = search.run(draft, sample, first.rows, hints)
+    if proof is None and is_last and not (hints.dormant or hints.more) and any(map(is_size, draft.parameters)):
+        proof = search.on_smaller_pages(draft, rows, hints)
     if proof is None:
         return _of_none(draft, hints, rows, search.obstacle)
     outcome = "page 2 had new rows" if proof.has_second_page else "for now all rows fit on page 1"
@@ -90,7 +92,7 @@ def _of_none(draft: Draft, hints: Hints, rows: int, obstacle: ApiError | None) -
     signs, guards = hints.signs_of_more(rows), {}
     if not signs and (link := _dormant_link(hints)):
         guards["pageurlpath"] = link
-    elif flags := [*hints.more, *hints.links, *hints.cursors, *hints.dormant]:
+    elif flags := [each for each in signs if each not in hints.totals + hints.last_pages] + hints.more + hints.dormant:
         guards["hasmorepath"] = flags[0].path
     if hints.totals and (hints.totals[0].number or 0) >= rows:
         guards["pagetotalpath"] = hints.totals[0].path
