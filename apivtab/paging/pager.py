@@ -1,6 +1,6 @@
 """What all strategies share: page size, totals, has-more, and when an ending is an error."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from apivtab.errors import PagingError
 from apivtab.paging.facts import Facts, Position, is_header, is_set
@@ -10,7 +10,7 @@ from apivtab.paging.strategies import Marker, Strategy
 MAX_EMPTY_PAGES = 1000
 
 
-class Pager(NamedTuple):
+class Pager(Struct, frozen=True):
     rules: Rules
     strategy: Strategy | None = None
     size_param: str | None = None

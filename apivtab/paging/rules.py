@@ -1,7 +1,8 @@
 """What counts as an error, and how a file relaxes that for an API that needs it."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from apivtab.errors import ProfileError
 from apivtab.paging.facts import is_set
@@ -19,7 +20,7 @@ _CHOICES = {
 }
 
 
-class Signal(NamedTuple):
+class Signal(Struct, frozen=True):
     """`PATH` or `PATH=VALUE`: a place in a reply that reports something."""
 
     path: str
@@ -31,7 +32,7 @@ class Signal(NamedTuple):
         return found is not None and str(found).strip().lower() == self.value.lower()
 
 
-class Rules(NamedTuple):
+class Rules(Struct, frozen=True):
     notfound: str
     onrepeat: str
     onshort: str

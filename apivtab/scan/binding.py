@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from apivtab.errors import NotSupportedError
 from apivtab.profile import Column, Endpoint, Parameter, Target
@@ -17,7 +18,7 @@ Argument = SqlValue | set[SqlValue] | list[SqlValue]
 Key = tuple[tuple[int, str, SqlValue], ...]
 
 
-class Binding(NamedTuple):
+class Binding(Struct, frozen=True):
     inputs: dict[str, Text]
     options: dict[str, Text]  # What this scan has in place of the connection's.
     query: list[tuple[str, Text]]

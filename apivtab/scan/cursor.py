@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, tee
 from operator import itemgetter
-from typing import NamedTuple
 
 import msgspec
 
@@ -29,7 +28,7 @@ from apivtab.values.types import SqlValue
 _KEYS_IN_SIGHT = 64
 
 
-class _LookUp(NamedTuple):
+class _LookUp(msgspec.Struct, frozen=True):
     """Kept rows, and the values that were sent to get them."""
 
     plan: Plan

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -15,7 +15,7 @@ _VALUE_BYTES = 50
 _decode: Callable[[bytes], list[Row]] = msgspec.msgpack.Decoder(list[tuple[Any, ...]]).decode
 
 
-class Finder(NamedTuple):
+class Finder(msgspec.Struct, frozen=True):
     """Rows are looked up by the value at `place`, and the value sought is the plan's `argument`."""
 
     place: int

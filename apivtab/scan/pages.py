@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from apivtab.documents import Field, Page, Shape, lookup, reader_for, server_message
 from apivtab.errors import NotSupportedError, ProfileError, ReplyError
@@ -19,7 +20,7 @@ FORMATS = ("json", "xml", "csv", "ndjson")
 _SHOWN_CHARACTERS = 500
 
 
-class Read(NamedTuple):
+class Read(Struct, frozen=True):
     rows: list[Row]
     facts: Facts
     digest: Callable[[], bytes]

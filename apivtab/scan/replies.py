@@ -5,7 +5,7 @@ import hashlib
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -21,7 +21,7 @@ _OVERHEAD_BYTES = 2000
 _Result = TypeVar("_Result")
 
 
-class Order(NamedTuple):
+class Order(msgspec.Struct, frozen=True):
     client: Client
     request: Request
     retry_when: Callable[[Reply], bool] | None
@@ -43,7 +43,7 @@ class Order(NamedTuple):
         return hashlib.blake2b(repr(parts).encode(), digest_size=16).digest()
 
 
-class Delivery(NamedTuple):
+class Delivery(msgspec.Struct, frozen=True):
     reply: Reply
     page: Page | None = None  # Already read, by the order's reader.
     is_fresh: bool = False
