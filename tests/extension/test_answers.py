@@ -1,9 +1,11 @@
 """The same rows, from the same requests, as through the DB-API."""
 
+import contextlib
 import itertools
 import os
 import time
 
+import apsw
 import pytest
 from extension.hosts import IDS, SqlError, attaching, in_system_python, literal
 
@@ -55,6 +57,22 @@ def test_instants_compare_as_in_python(api, profile, shell):
     api.route("/t", [{"at": "2020-01-07T10:00:00Z"}, {"at": "2020-01-07T12:00:00Z"}])
     shell.attach(profile(t=rsd("at:datetime", URI="API/t")))
     assert shell("SELECT at FROM t WHERE NOT at > '2020-01-07T11:00:00+01:00'") == [("2020-01-07 10:00:00",)]
+
+
+def test_a_default_never_stands_in_for_a_value_that_sqlite_withholds(api, profile, shell, db):
+    api.route("/t", [{"x": 1}, {"x": 2}])
+    inputs = '<input name="repo" default="z"/>', '<input name="b" default="z"/>'
+    attach = attaching(profile(t=rsd("x:integer", *inputs, URI="API/t?repo={repo}&b={b}")))
+    sql = "SELECT x FROM t WHERE repo IN (SELECT 'a') AND ((b = 'p' AND x = 1) OR (b = 'q' AND x = 2))"
+    db.execute(attach).fetchall()
+    # The second is a statement whose text cannot be had with its values filled in.
+    for text, values in ((sql, []), (f"{sql} AND x < 9-?", [-1])):
+        with pytest.raises(apsw.SQLError, match="Write the subquery as a join"):
+            db.execute(text, values)
+    shell(attach)
+    with contextlib.suppress(SqlError):  # Older versions do hand the value over.
+        assert shell(sql) == [(1,), (2,)]
+    assert not any("z" in call for call in api.calls)
 
 
 def test_only_a_reader_causes_requests(api, profile, shell):

@@ -82,7 +82,7 @@ class Cursors:
             if each and (each.statement == statement or each.execution.deadline):
                 return each.execution
         Surroundings.of(self._host).enter()
-        return HostExecution(self._host)
+        return HostExecution.running(self._host)
 
     def _known(self, number: int) -> _Open:
         if number not in self._open:

@@ -16,14 +16,27 @@ _MAY_BE_ENDLESS = re.compile(r'RECURSIVE STEP|VIRTUAL TABLE INDEX \w+:(?!\{"colu
 
 
 class HostExecution(AnyExecution):
-    def __init__(self, host: Channel) -> None:
-        super().__init__(_running_sql(host))
+    """Its SQL is empty where that is not certain. It is then one of the `candidates`."""
+
+    def __init__(self, host: Channel, sql: str, candidates: Sequence[str] = ()) -> None:
+        super().__init__(sql)
         self._host = host
+        self._candidates = candidates
         # While it is rehearsed: when that must end.
         self.deadline: float | None = None
 
+    @staticmethod
+    def running(host: Channel) -> "HostExecution":
+        under_way = host.ask("statements")
+        return HostExecution(host, _stepping(under_way), [sql.decode(errors="replace") for sql, *_ in under_way])
+
     def is_interrupted(self) -> bool:
         return self._host.is_interrupted()
+
+    def may_withhold(self, column: str) -> bool:
+        if self.sql:
+            return super().may_withhold(column)
+        return any(HostExecution(self._host, sql).may_withhold(column) for sql in self._candidates)
 
     def _rows(self, sql: str, bindings: Bindings, explain: int) -> Sequence[Sequence[Any]]:
         return self._host.query(_EXPLAIN[explain] + sql)
@@ -50,9 +63,8 @@ class HostExecution(AnyExecution):
             return True
 
 
-def _running_sql(host: Channel) -> str:
+def _stepping(under_way: list[tuple[bytes, bytes, int]]) -> str:
     """The text of the statement that is taking a step, with its values filled in; empty if that is not certain."""
-    under_way = host.ask("statements")
     candidates = under_way if len(under_way) == 1 else [each for each in under_way if not each[2]]
     if len(candidates) != 1:
         return ""
