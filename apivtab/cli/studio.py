@@ -3,6 +3,7 @@
 import importlib.util
 import threading
 import webbrowser
+from pathlib import Path
 
 import click
 
@@ -37,11 +38,13 @@ def command(profiles: tuple[str, ...], options: tuple[str, ...], port: int, no_b
         raise click.ClickException("the studio needs its extra. Install it with: pip install 'apivtab[studio]'")
     from apivtab.wizard.studio import Studio, Workspace
 
-    workspace = Workspace([chosen.profile for chosen in chosen_profiles(profiles, ())])
-    sessions = workspace.sessions
-    for session, chosen in zip(
-        sessions, chosen_profiles([str(session.folder.source) for session in sessions], options), strict=True
-    ):
+    named = chosen_profiles(profiles, ())
+    workspace = Workspace([chosen.profile for chosen in named])
+    # Options are for the profiles that -p names or, if it names a folder of profiles, for those in it.
+    owners = [session for session in workspace.sessions if not session.removable] or workspace.sessions
+    aliases = {Path(chosen.profile).resolve().stem: f"{chosen.name}=" for chosen in named if chosen.name}
+    sources = [f"{aliases.get(session.folder.source.stem, '')}{session.folder.source}" for session in owners]
+    for session, chosen in zip(owners, chosen_profiles(sources, options), strict=True):
         session.give(chosen.options)
     studio = Studio(workspace, port)
     terminal.say(studio.address)

@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import Counter
 from typing import NamedTuple
 from urllib.parse import unquote_plus
 
@@ -11,7 +12,7 @@ from msgspec import Struct
 from apivtab.errors import ProgrammingError
 from apivtab.values.secrets import Secrets
 from apivtab.wizard import Draft, Parameter, draft_from_address, identifier, is_credential, render
-from apivtab.wizard.studio.editing import merge, read_draft
+from apivtab.wizard.studio.editing import loose_parameters, merge, read_draft
 from apivtab.wizard.studio.session import Session
 
 _SCHEME = re.compile(r"(?:basic|bearer|token) +", re.IGNORECASE)
@@ -47,13 +48,26 @@ class Form(Struct, kw_only=True):
         return merge(self.base.name, self.base.text, self.draft, self.column_origins, self.parameter_origins)
 
     @property
+    def read(self) -> Draft:
+        """The draft before any change."""
+        return read_draft(self.base.name, self.base.text).draft if self.base else Draft(name="", address="")
+
+    @property
+    def says_all(self) -> bool:
+        """Whether the draft alone makes the same request as the file."""
+        if self.base is None:
+            return True
+        is_scripted = self.kept_lines or "⟦" in render(self.draft) or loose_parameters(self.draft)
+        return bool(self.draft.address) and not is_scripted
+
+    @property
     def examples(self) -> dict[str, str]:
         return {each.variable: each.example for each in self.draft.inputs if each.example}
 
     @property
     def secret_names(self) -> list[str]:
-        options = (each for each in self.draft.parameters if each.kind == "option")
-        return [each.variable for each in options if each.secret or each.place == "header"]
+        """Those that the form marks so. An option in a header is a secret without a mark."""
+        return [each.variable for each in self.draft.parameters if each.kind == "option" and each.secret]
 
 
 def form_of(name: str, text: str) -> Form:
@@ -72,8 +86,7 @@ def tidy(form: Form, session: Session) -> Form:
 
     What the file already held is left as it is: taking it out would lose it.
     """
-    was = read_draft(form.base.name, form.base.text).draft if form.base else Draft(name="", address="")
-    draft = form.draft
+    draft, was = form.draft, form.read
     origins = [*form.parameter_origins, *[None] * len(draft.parameters)]
     rows = [_Row(each, origin) for each, origin in zip(draft.parameters, origins, strict=False) if each.name.strip()]
     if draft.address != was.address and re.match(r"\s*(?:https?://[^/?#]|[{\[])", draft.address, re.IGNORECASE):
@@ -85,16 +98,29 @@ def tidy(form: Form, session: Session) -> Form:
         if (parameter.name, parameter.value) not in written:
             _lift_parameter(parameter, form.options)
     lifted = _lift_from_body(form, was.body)
-    form.options = session.hold_secrets(form.options, [*form.secret_names, *lifted])
+    in_headers = [each.variable for each in draft.parameters if each.kind == "option" and each.place == "header"]
+    form.options = session.hold_secrets(form.options, [*form.secret_names, *in_headers, *lifted])
     return form
 
 
-def check_names(draft: Draft) -> None:
-    names = [column.name.strip().lower() for column in draft.columns]
-    if not names:
+def check_parameters(form: Form) -> None:
+    """One that the request has no place for would silently not be sent."""
+    known = {(each.name, each.place) for each in loose_parameters(form.read)}
+    for each in loose_parameters(form.draft):
+        if (each.name, each.place) not in known:
+            where = "address" if each.place == "path" else "body"
+            raise ProgrammingError(f"the {where} has no {{{each.name}}}. Write it there, or remove that parameter.")
+
+
+def check_columns(form: Form) -> None:
+    names, old = (Counter(column.name.strip().lower() for column in each.columns) for each in (form.draft, form.read))
+    # A file may get all of its columns from another.
+    if not names and (old or form.base is None):
         raise ProgrammingError("a table needs at least one column. Send the request, and tick its fields.")
     if "" in names:
-        raise ProgrammingError(f"column number {names.index('') + 1} has no name. Give it one.")
+        raise ProgrammingError("a column has no name. Give it one, or remove it.")
+    for name in (name for name, count in names.items() if count > max(old[name], 1)):
+        raise ProgrammingError(f"two columns are named {name}. Rename one of them.")
 
 
 def refuse_secrets(text: str, old_text: str, session: Session) -> None:
@@ -127,11 +153,17 @@ def _take_address(form: Form, rows: list[_Row], written: str) -> list[_Row]:
     address = pasted.address.removeprefix(scheme)
     form.draft.address = address + ("&" if "?" in address else "?") + "&".join(staying) if staying else address
     form.options |= options
-    known = {row.parameter.name for row in rows if row.parameter.place == "path"}
-    in_query = {each.name for each in pasted.parameters if each.place == "query"}
-    rows = [row for row in rows if row.parameter.place != "query" or row.parameter.name not in in_query]
-    new = [each for each in pasted.parameters if each.place != "path" or each.name not in known]
-    return rows + [_Row(each, None) for each in new if each.place != "path" or f"{{{each.name}}}" not in written]
+    known = {(row.parameter.name, row.parameter.place): row.parameter for row in rows}
+    for new in pasted.parameters:
+        old = known.get((new.name, new.place))
+        if old is None and (new.place != "path" or f"{{{new.name}}}" not in written):
+            rows.append(_Row(new, None))
+        elif old and new.place == "query":
+            # It keeps what an address cannot say, such as its type and description.
+            if {old.kind, new.kind} & {"option", "refdate"}:
+                old.kind, old.alias, old.secret = new.kind, new.alias, new.secret
+            old.value = new.value
+    return rows
 
 
 def _lift_parameter(parameter: Parameter, options: dict[str, str]) -> None:

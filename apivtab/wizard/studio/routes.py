@@ -1,5 +1,7 @@
 """What the page can ask for. Bodies and answers are JSON; a failure is `{"error": message}`."""
 
+import json
+import re
 import secrets
 from typing import TypeVar
 
@@ -11,7 +13,7 @@ from apivtab.errors import ProgrammingError
 from apivtab.profile.description import table_name
 from apivtab.wizard import Sample
 from apivtab.wizard.studio import queries, tables, trying
-from apivtab.wizard.studio.forms import Form, check_names, form_of, tidy
+from apivtab.wizard.studio.forms import Form, check_columns, check_parameters, form_of, tidy
 from apivtab.wizard.studio.session import Session
 from apivtab.wizard.studio.tables import Opened
 from apivtab.wizard.studio.workspace import Workspace
@@ -52,7 +54,9 @@ class Sql(Struct):
 
 
 def as_json(value: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(value), status, mimetype="application/json")
+    # A reply may hold half of a surrogate pair, which the engine reads as U+FFFD too.
+    text = re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(msgspec.to_builtins(value), ensure_ascii=False))
+    return Response(text, status, mimetype="application/json")
 
 
 @api.get("")
@@ -135,9 +139,8 @@ def save_text(profile: str) -> Response:
     session, given = _session(profile), _body(Text)
     is_open = given.opened and given.opened.file == given.file
     file = given.file if is_open else tables.table_file(session, table_name(given.file))
-    opened = tables.save_script(session, file, given.text, given.opened)
-    session.store(given.options, session.secrets_read_by(given.text))
-    return as_json(opened)
+    secret = session.secrets_read_by(given.text)
+    return as_json(tables.save_script(session, file, given.text, given.opened, given.options, secret))
 
 
 @api.post("/<profile>/form/tidy")
@@ -179,7 +182,8 @@ def prove_form(profile: str) -> Response:
 @api.post("/<profile>/form/preview")
 def preview_form(profile: str) -> Response:
     form = _filled(profile).form
-    check_names(form.draft)
+    check_parameters(form)
+    check_columns(form)
     return as_json(
         trying.first_page(_session(profile), form.draft.name.strip(), form.text, form.examples, form.options)
     )
@@ -188,12 +192,12 @@ def preview_form(profile: str) -> Response:
 @api.post("/<profile>/form/save")
 def save_form(profile: str) -> Response:
     session, given = _session(profile), _filled(profile)
-    form, name = given.form, given.form.draft.name.strip()
-    check_names(form.draft)
-    file = given.opened.file if given.opened and table_name(given.opened.file) == name else None
-    opened = tables.save_script(session, file or tables.table_file(session, name), form.text, given.opened)
-    session.store(form.options, form.secret_names)
-    return as_json(opened)
+    form, opened, name = given.form, given.opened, given.form.draft.name.strip()
+    check_parameters(form)
+    check_columns(form)
+    file = opened.file if opened and table_name(opened.file) == name else tables.table_file(session, name)
+    tables.refuse_new_faults(session, file, form.text, opened)
+    return as_json(tables.save_script(session, file, form.text, opened, form.options, form.secret_names))
 
 
 @api.post("/<profile>/sql")

@@ -10,9 +10,9 @@ from urllib.parse import parse_qsl
 
 from msgspec import Struct
 
-from apivtab.errors import Error, OptionError, ProfileError
+from apivtab.errors import Error, MissingInput, OptionError, ProfileError
 from apivtab.profile import Options, load_profile
-from apivtab.profile.manifest import MANIFEST, read_manifest
+from apivtab.profile.manifest import MANIFEST, Manifest, read_manifest
 from apivtab.profile.options import Source, environment_options, environment_prefix, read_options
 from apivtab.profile.reserved import names_a_file
 from apivtab.values.secrets import Secrets
@@ -23,6 +23,7 @@ from apivtab.wizard.studio.folder import MAX_UPLOAD_BYTES, Folder
 _Value = TypeVar("_Value")
 
 _SOURCES = {Source.PROFILE: MANIFEST, Source.ENVIRONMENT: "environment", Source.CALLER: "this run"}
+_FILE_NAME = re.compile(r"""["'>]\s*([\w ().+,@-]{1,120}\.[A-Za-z]+)\s*(?=["'<])""")
 _OPTION_NAME = re.compile(r"[^\W\d][\w.-]*")
 
 
@@ -99,7 +100,9 @@ class Session:
     def hold_secrets(self, options: Mapping[str, str], secret: Iterable[str] = ()) -> dict[str, str]:
         """Keeps the secrets among options from the page, and returns the others."""
         options = {_checked(name, value): value for name, value in options.items()}
+        secret = set(map(str.lower, secret))
         known, public = self.options(secret, options), {}
+        self._secret_names |= {name for name in secret if name in self._held and known.is_secret(name)}
         for name, value in options.items():
             if value and ("${" in value or self._is_private(name, known)):
                 self._held[name.lower()] = (name, value)
@@ -110,11 +113,15 @@ class Session:
 
     def store(self, options: Mapping[str, str], secret: Iterable[str] = ()) -> None:
         """Writes to profile.toml what may be written, and holds the rest. An empty value removes an option."""
-        secret = [name for name in secret if name]
+        secret, manifest = list(secret), read_manifest(self.folder.files())
+        # One that is now said to be a secret leaves the file, and keeps its value.
+        moving = {name: self.given.get(name, manifest.options[name]) for name in _stored(secret, manifest)}
+        options = {name: value for name, value in moving.items() if name not in _lower(options)} | dict(options)
         public = self.hold_secrets(options, secret)
         stored: list[str] = []
         if not self.folder.read_only and not self.folder.is_single_file:
-            self._remove_stored([name for name in options if not public.get(name)])
+            if gone := _stored((name for name in options if not public.get(name)), manifest):
+                self.folder.write(MANIFEST, _without(manifest.text, gone).encode())
             stored = save_options(self.folder.path, public, secret=secret, overwrite=True).stored
         for name, value in public.items():
             self._secret_names.discard(name.lower())
@@ -127,13 +134,18 @@ class Session:
     def trial(self, text: str, pending: Mapping[str, str] | None = None) -> Iterator[Trial]:
         """For trying an RSD text, with the options of a form that is not saved yet."""
         files = self.folder.files()
+        manifest = read_manifest(files)
+        without_secrets = _without(manifest.text, _stored(self._secret_names, manifest))
         with Trial(self.trial_folder, self.given | _lower(pending or {})) as trial:
-            manifest = read_manifest(files)
-            trial.add_file(MANIFEST, with_secrets(manifest.text, sorted(self._secret_names)).encode())
-            for name in set(re.findall(r"""["'>]\s*([\w ().+,@-]+\.\w+)\s*["'<]""", text)):
+            trial.add_file(MANIFEST, with_secrets(without_secrets, sorted(self._secret_names)).encode())
+            for name in set(_FILE_NAME.findall(text)):
                 if data := files.read_bytes(name, MAX_UPLOAD_BYTES):
                     trial.add_file(name, data)
-            yield trial
+            try:
+                yield trial
+            except MissingInput as error:
+                advice = re.sub(r"Add WHERE .*?'\.\.\.'", "Give it a value to try", str(error))
+                raise MissingInput(advice, error.name) from None
 
     def _is_private(self, name: str, options: Options) -> bool:
         value = options.get(name) or ""
@@ -144,21 +156,20 @@ class Session:
             or any(is_credential(*pair) for pair in pairs)
         )
 
-    def _remove_stored(self, names: list[str]) -> None:
-        manifest = read_manifest(self.folder.files())
-        gone = manifest.options.keys() & set(map(str.lower, names))
-        text = manifest.text
-        for name in gone:
-            pattern = re.compile(rf"""(?im)^[ \t]*["']?{re.escape(name)}["']?[ \t]*=.*\n?""")
-            found = list(pattern.finditer(text))
-            text = text[: found[-1].start()] + text[found[-1].end() :] if found else text
-        if gone:
-            with contextlib.suppress(tomllib.TOMLDecodeError):
-                left = _lower(_lower(tomllib.loads(text)).get("options", {}))
-                if not gone & read_options(left).keys():
-                    self.folder.write(MANIFEST, text.encode())
-                    return
-            raise ProfileError(f"cannot remove {', '.join(gone)} as this file is laid out. Do it by hand.", MANIFEST)
+
+def _stored(names: Iterable[str], manifest: Manifest) -> set[str]:
+    return manifest.options.keys() & set(map(str.lower, names))
+
+
+def _without(manifest: str, names: set[str]) -> str:
+    """The text of a profile.toml, less the lines that set these options."""
+    for name in names:
+        lines = list(re.finditer(rf"""(?im)^[ \t]*["']?{re.escape(name)}["']?[ \t]*=.*\n?""", manifest))
+        manifest = manifest[: lines[-1].start()] + manifest[lines[-1].end() :] if lines else manifest
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        if not names & read_options(_lower(tomllib.loads(manifest)).get("options")).keys():
+            return manifest
+    raise ProfileError(f"cannot remove {', '.join(sorted(names))} as this file is laid out. Do it by hand.", MANIFEST)
 
 
 def _lower(options: Mapping[str, _Value]) -> dict[str, _Value]:

@@ -1,6 +1,7 @@
 """A profile's script files: listing, opening and saving them."""
 
 import codecs
+from collections.abc import Mapping
 
 import apsw
 from msgspec import Struct
@@ -84,8 +85,10 @@ def table_file(session: Session, name: str) -> str:
     return table_path(session.folder.path, name.strip()).name
 
 
-def save_script(session: Session, file: str, text: str, opened: Opened | None) -> Opened:
-    """`opened` is what the text began as. If that was another file, it is renamed."""
+def save_script(
+    session: Session, file: str, text: str, opened: Opened | None, options: Mapping[str, str], secret: list[str]
+) -> Opened:
+    """Saves the options typed beside it too. `opened` is what the text began as; if another file, that is renamed."""
     folder = session.folder
     old = folder.read(opened.file) if opened and opened.file in folder.names() else None
     if opened and old is not None and version_of(old) != opened.version:
@@ -104,6 +107,7 @@ def save_script(session: Session, file: str, text: str, opened: Opened | None) -
         data = codecs.BOM_UTF8 + data if old and old.startswith(codecs.BOM_UTF8) else data
     if len(data) > MAX_FILE_BYTES:
         raise ProfileError(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MB.", file)
+    session.store(options, secret)
     folder.write(file, data)
     if opened and old is not None and opened.file != file and not taken:
         folder.delete(opened.file)
@@ -129,6 +133,14 @@ def faults_of(session: Session, file: str, text: str) -> list[Finding]:
         message = str(fault).removeprefix(f"{file}:{fault.line}: ")
         return [Finding(level="error", message=message, file=file, line=fault.line)]
     return []
+
+
+def refuse_new_faults(session: Session, file: str, text: str, opened: Opened | None) -> None:
+    """The form shows no line numbers, so it must not be what breaks a file."""
+    known = {each.message for each in faults_of(session, file, opened.text)} if opened else set()
+    for each in faults_of(session, file, text):
+        if each.level == "error" and each.file == file and each.message not in known:
+            raise ProfileError(each.message)
 
 
 def _describe(shown: ShownTable, table: Table) -> None:

@@ -21,7 +21,8 @@ from apivtab.wizard import (
     outline,
     prove_paging,
 )
-from apivtab.wizard.studio.forms import Form, check_names
+from apivtab.wizard.inference.outline import format_for
+from apivtab.wizard.studio.forms import Form, check_columns, check_parameters
 from apivtab.wizard.studio.results import Grid, grid
 from apivtab.wizard.studio.session import Session
 
@@ -31,7 +32,7 @@ _UNNAMED = "new_table"
 
 
 class Verdict(Struct):
-    """On a draft's paging: `proven`, `single` or `doubtful`, and the same in words."""
+    """On a draft's paging: `proven`, `single` or `doubtful`, or `failed` if nothing could be guessed."""
 
     paging: str
     summary: str
@@ -52,6 +53,7 @@ class Tried(Struct, kw_only=True):
 
 def send(session: Session, form: Form) -> tuple[Sample, Verdict | None]:
     """A form with no columns yet gets the wizard's guesses."""
+    check_parameters(form)
     text = form.text
     with session.trial(text, form.options) as trial:
         sample = _sample(trial, form, text)
@@ -60,19 +62,23 @@ def send(session: Session, form: Form) -> tuple[Sample, Verdict | None]:
         try:
             return sample, _adopted(form, discover(trial, replace(form.draft, name=_name(form))))
         except Error as error:
-            return sample, Verdict("doubtful", trial.redact(str(error)))
+            with contextlib.suppress(Error):
+                form.draft.format = format_for(form.draft, sample)
+            return sample, Verdict("failed", trial.redact(str(error)))
 
 
 def prove(session: Session, form: Form) -> Verdict:
     """Fetches page two by the form's paging or, if it has none, by each of the wizard's guesses."""
-    check_names(form.draft)
+    check_columns(form)
     text = form.text
     with session.trial(text, form.options) as trial:
-        if form.kept_lines:
-            # The draft is not the whole of this file, so only the file itself can be tried.
-            preview = trial.preview_text(_name(form), text, form.examples, pages=2)
-            pages = "two pages" if preview.more else "all its pages"
-            return Verdict("proven", f"The file read {len(preview.rows):,} rows from {pages}.")
+        if not form.says_all:
+            run = trial.runner.run(trial.table_of(_name(form), text), form.examples, pages=2)
+            if run.error:
+                raise run.error
+            if len(run.replies) < 2:
+                return Verdict("single", f"The file finds no page after its first, of {len(run.rows):,} rows.")
+            return Verdict("proven", f"The file read {len(run.rows):,} rows from two pages.")
         sample = _sample(trial, form, text)
         if sample.error:
             raise ApiError(sample.error)
@@ -112,7 +118,7 @@ def _name(form: Form) -> str:
 
 
 def _sample(trial: Trial, form: Form, text: str) -> Sample:
-    if not form.kept_lines:
+    if form.says_all:
         return trial.send(replace(form.draft, name=_name(form)))
     # Statements written by hand may shape the request, so the file itself is run.
     run = trial.runner.run(trial.table_of(_name(form), text), form.examples, pages=1)

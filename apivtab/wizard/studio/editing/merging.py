@@ -8,17 +8,20 @@ import re
 from collections.abc import Mapping, Sequence
 from xml.sax.saxutils import escape
 
+from msgspec.structs import replace
+
 from apivtab.errors import ProfileError
 from apivtab.wizard.draft import Draft
 from apivtab.wizard.rendering import render
 from apivtab.wizard.studio.editing.parts import Parts
-from apivtab.wizard.studio.editing.reading import SHOW_EXPRESSIONS, read_draft
+from apivtab.wizard.studio.editing.reading import SHOW_EXPRESSIONS, loose_parameters, read_draft
 from apivtab.wizard.studio.editing.spans import Tag
 from apivtab.wizard.studio.editing.splices import Splices
 
 Origins = Sequence[int | None]
 
 _OTHER_SPELLINGS = {"desc": "description", "default": "def", "required": "req", "xpath": "jsonpath"}
+_SLOTS_LEFT_TO_INCLUDES = 100
 _IN_ATTRIBUTE = {'"': "&quot;", "\n": "&#10;", "\t": "&#9;"}
 
 
@@ -33,11 +36,13 @@ def merge(name: str, text: str, draft: Draft, column_origins: Origins, parameter
     merger.merge_columns(column_origins)
     was = dict(enumerate(read.parameters))
     merger.merge_inputs(
+        _declared_inputs(read),
+        _declared_inputs(draft),
         {
             now.variable.lower(): old.variable.lower()
             for now, origin in zip(draft.parameters, parameter_origins, strict=False)
             if origin is not None and (old := was.get(origin)) and old.kind == now.kind == "input"
-        }
+        },
     )
     merger.merge_settings()
     merger.merge_headers()
@@ -71,9 +76,9 @@ class _Merger:
         for tag, _ in left.values():
             self.splices.remove(tag)
 
-    def merge_inputs(self, old_names: Mapping[str, str]) -> None:
-        left = {name: (self.file.inputs[name], before) for name, before in self.before.inputs.items()}
-        for name, after in self.after.inputs.items():
+    def merge_inputs(self, old: Parts, new: Parts, old_names: Mapping[str, str]) -> None:
+        left = {name: (self.file.inputs[name], before) for name, before in old.inputs.items()}
+        for name, after in new.inputs.items():
             if pair := left.pop(old_names.get(name, name), None):
                 self._change(*pair, after)
             else:
@@ -96,7 +101,7 @@ class _Merger:
                     f"the script works out {after.get('attr')} itself. Change it there, in the RSD editor."
                 )
             elif after:
-                self._add_setting(self._markup(after))
+                self._add_setting(after.markup)
         before, after = self.before.call, self.after.call
         if before and after and before.get("op") != after.get("op"):
             if self.file.call is None:
@@ -104,7 +109,7 @@ class _Merger:
             self._change(self.file.call, before, after)
 
     def merge_headers(self) -> None:
-        slot = self.file.last_header_slot
+        slot = max(self.file.last_header_slot, _SLOTS_LEFT_TO_INCLUDES if self.file.includes else 0)
         for name in self.before.headers | self.after.headers:
             tags, before, after = (parts.headers.get(name) for parts in (self.file, self.before, self.after))
             if tags and before and after:
@@ -114,7 +119,7 @@ class _Merger:
             elif after:
                 slot += 1
                 for new in after:
-                    self._add_setting(re.sub(r"#\d+", f"#{slot}", self._markup(new), count=1))
+                    self._add_setting(re.sub(r"#\d+", f"#{slot}", new.markup, count=1))
             else:
                 for tag in tags or ():
                     self.splices.remove(tag)
@@ -129,7 +134,7 @@ class _Merger:
             elif span:
                 self.splices.replace(*span, "")
             elif name in after.attributes:
-                added = self.after.text[slice(*after.attributes[name])]
+                added = after.source[slice(*after.attributes[name])]
                 self.splices.replace(tag.attributes_end, tag.attributes_end, added)
 
     def _set(self, tag: Tag, value: str) -> None:
@@ -152,23 +157,28 @@ class _Merger:
     def _declare(self, new: Tag, fellows: list[Tag]) -> None:
         info = self.file.info
         if fellows:
-            self.splices.insert_after(max(fellows, key=lambda tag: tag.end), self._markup(new))
+            self.splices.insert_after(max(fellows, key=lambda tag: tag.end), new.markup)
         elif info and info.content_end is not None:
-            self.splices.replace(info.content_start, info.content_start, f"\n    {self._markup(new)}")
+            self.splices.replace(info.content_start, info.content_start, f"\n    {new.markup}")
         else:
             raise ProfileError("the file has no <api:info> to hold columns. Add one in the RSD editor.", self.name)
 
     def _add_setting(self, markup: str) -> None:
         file = self.file
-        settings = [*file.settings.values(), *(tag for pair in file.headers.values() for tag in pair)]
-        in_time = [tag for tag in settings if file.call is None or tag.end <= file.call.start]
+        settings = [*file.settings.values(), *file.includes, *(tag for pair in file.headers.values() for tag in pair)]
+        declared_until = file.info.end if file.info else 0
+        in_time = [tag for tag in settings if declared_until <= tag.start <= (file.call or tag).start]
         anchor = max(in_time, key=lambda tag: tag.end, default=file.info)
         if anchor is None:
             raise ProfileError("the file has no <api:info>. Add one in the RSD editor.", self.name)
         self.splices.insert_after(anchor, markup)
 
-    def _markup(self, tag: Tag) -> str:
-        return self.after.text[tag.start : tag.end]
+
+def _declared_inputs(draft: Draft) -> Parts:
+    """An input in the path is always required, but one that merely stands there in the draft is not."""
+    loose = loose_parameters(draft)
+    parameters = [replace(each, place="query") if each in loose else each for each in draft.inputs]
+    return Parts(render(replace(draft, parameters=parameters)), "")
 
 
 def _as_spelled(written: str, before: str, after: str) -> str:

@@ -36,6 +36,7 @@ class Parts:
         self._sort(read_tags(text, file))
         self._pair_headers()
         self.others.sort(key=lambda tag: tag.start)
+        self.includes = [tag for tag in self.others if tag.kind == "include"]
 
     def _sort(self, tags: list[Tag]) -> None:
         for tag in tags:

@@ -61,6 +61,13 @@ def read_draft(name: str, text: str) -> Reading:
     return Reading(draft, sorted({tag.element.place.line for tag in parts.others}))
 
 
+def loose_parameters(draft: Draft) -> list[Parameter]:
+    """Those with no `{name}` in the path or the body. A draft keeps an input that only the script reads as one."""
+    texts = {"path": draft.address, "body": draft.body} if draft.body.strip() else {"path": draft.address}
+    placed = (each for each in draft.parameters if each.place in texts)
+    return [each for each in placed if f"{{{each.name}}}".lower() not in texts[each.place].lower()]
+
+
 def _as_typed(value: str) -> str:
     """What a user would type into the form to get this value in the file."""
     if "[" not in value and "]" not in value:

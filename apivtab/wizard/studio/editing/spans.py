@@ -10,6 +10,7 @@ Span = tuple[int, int]
 
 @dataclass(eq=False)
 class Tag:
+    source: str
     element: Element
     start: int
     attributes_end: int
@@ -22,6 +23,10 @@ class Tag:
     @property
     def kind(self) -> str:
         return self.element.tag
+
+    @property
+    def markup(self) -> str:
+        return self.source[self.start : self.end]
 
     @property
     def value(self) -> str:
@@ -43,7 +48,7 @@ def read_tags(text: str, file: str) -> list[Tag]:
 class _Locating(_Reader):
     def __init__(self, source: str, file: str) -> None:
         super().__init__(source, file)
-        self.tags = {id(self.open[0]): Tag(self.open[0], 0, 0)}
+        self.tags = {id(self.open[0]): Tag(source, self.open[0], 0, 0)}
         self._attributes: dict[str, Span] = {}
 
     def start(self, tag: str, found: re.Match[str]) -> int:
@@ -52,7 +57,9 @@ class _Locating(_Reader):
         element = parent.children[-1]
         assert isinstance(element, Element)
         last = max((span[1] for span in self._attributes.values()), default=found.end())
-        self.tags[id(element)] = Tag(element, found.start(), last, end, end=end, attributes=self._attributes)
+        self.tags[id(element)] = Tag(
+            self.source, element, found.start(), last, end, end=end, attributes=self._attributes
+        )
         self.tags[id(parent)].children.append(self.tags[id(element)])
         return end
 

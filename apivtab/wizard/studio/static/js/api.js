@@ -24,6 +24,14 @@ export async function call(method, path, body, { signal, query = "" } = {}) {
     throw new Failure("The studio has stopped. Start it again, and open the address that it prints.", 0);
   }
   const answer = await response.json();
-  if (!response.ok) throw new Failure(answer.error, response.status);
+  if (!response.ok) throw new Failure(asSentence(answer.error), response.status);
   return answer;
+}
+
+/** Messages are written to follow "Error: ". Only a first word that cannot be a name gets a capital. */
+export function asSentence(message) {
+  return message.replace(
+    /^(?:an?|the|there|this|that|two|to|only|cannot|no) /,
+    (word) => word[0].toUpperCase() + word.slice(1),
+  );
 }

@@ -14,7 +14,9 @@ let shown = null;
 let visit = 0;
 
 async function viewAt(name, section, item) {
+  const { hash } = location;
   await refresh(name ?? null);
+  if (hash !== location.hash) return null;
   if (!store.profile && store.profiles.length) {
     history.replaceState(null, "", addressOf(store.profiles[0].name));
     return viewAt(store.profiles[0].name);
@@ -35,7 +37,8 @@ async function show() {
   } catch (error) {
     view = { title: "Error", element: h("div.page", notice("error", error.message)) };
   }
-  if (thisVisit !== visit) return;
+  if (!view || thisVisit !== visit) return;
+  shown?.leave?.();
   shown = view;
   document.title = `${view.title} · apivtab studio`;
   main.replaceChildren(view.element);

@@ -20,9 +20,14 @@ export function go(...parts) {
   location.hash = addressOf(...parts);
 }
 
-export async function refresh(name = store.profile?.name) {
+let wanted = null;
+
+/** Reads the profiles again, and opens the one named. Of two calls that overlap, the later name wins. */
+export async function refresh(name = wanted) {
+  wanted = name;
   const { profiles, home } = await call("GET", []);
   const profile = profiles.some((each) => each.name === name) ? await call("GET", [name]) : null;
+  if (name !== wanted) return;
   Object.assign(store, { profiles, home, profile });
   store.onChange();
 }

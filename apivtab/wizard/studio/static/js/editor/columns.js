@@ -18,11 +18,19 @@ export function toggleColumn(editor, node) {
   const path = absolute(node.path, draft);
   const ticked = columnsAt(draft).get(path);
   if (ticked) return removeColumn(editor, ticked);
-  const plain = { name: node.name.replace(/[^\p{L}\p{N}]+/gu, "_") || "value", path: fromRow(node.path, draft), type: "string" };
+  const plain = {
+    name: node.name.replace(/[^\p{L}\p{N}]+/gu, "_") || "value",
+    path: fromRow(node.path, draft),
+    type: "string",
+  };
   const guessed = columnsAt(draft, editor.fields.columns).get(path) ?? { ...plain, aggregate: node.kind !== "value" };
-  const { column, index } = editor.unticked.get(`${draft.row_path} ${path}`) ?? { column: { ...guessed }, index: Infinity };
+  const { column, index } = editor.unticked.get(`${draft.row_path} ${path}`) ?? {
+    column: { ...guessed },
+    index: Infinity,
+  };
   const taken = new Set(draft.columns.map(({ name }) => name.toLowerCase()));
-  for (let [stem, number] = [column.name, 2]; taken.has(column.name.toLowerCase()); number++) column.name = `${stem}_${number}`;
+  for (let [stem, number] = [column.name, 2]; taken.has(column.name.toLowerCase()); number++)
+    column.name = `${stem}_${number}`;
   draft.columns.splice(index, 0, column);
 }
 
@@ -44,9 +52,17 @@ export function columnsCard(editor) {
     ["Columns", badge(`${columns.length}`)],
     button("Add column", add, { symbol: "plus", kind: "small" }),
     rows.length
-      ? h("div.columns-pane", { "data-scroll": "columns" }, table(["Name", "Path", "Type", "Date format", "Key", ""], rows, "columns"))
+      ? h(
+          "div.columns-pane",
+          { "data-scroll": "columns" },
+          table(["Name", "Path", "Type", "Date format", "Key", ""], rows, "columns"),
+        )
       : h("p.pad.hint", "Tick fields in the reply to make them columns."),
-    h("datalist", { id: "date-formats" }, DATE_FORMATS.map((value) => h("option", { value }))),
+    h(
+      "datalist",
+      { id: "date-formats" },
+      DATE_FORMATS.map((value) => h("option", { value })),
+    ),
   );
 }
 
@@ -65,7 +81,12 @@ function row(editor, column, label) {
     textBox(column, "name", `${label} name`, { class: "strong" }),
     textBox(column, "path", `${label} path`, { class: "mono" }),
     choice(column.type, TYPES, `${label} type`, setType),
-    hasFormat(column.type) && textBox(column, "format", `${label} date format`, { class: "mono", placeholder: "ISO 8601", list: "date-formats" }),
+    hasFormat(column.type) &&
+      textBox(column, "format", `${label} date format`, {
+        class: "mono",
+        placeholder: "ISO 8601",
+        list: "date-formats",
+      }),
     checkbox(column.key, `${label} is the key`, (key) => (column.key = key)),
     iconButton("x", `Remove ${label.toLowerCase()}`, remove),
   ];

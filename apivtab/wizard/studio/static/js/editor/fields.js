@@ -1,5 +1,6 @@
 // Step 2: the reply as a tree, beside the columns and the paging that are picked from it.
 
+import { asSentence } from "../api.js";
 import { h } from "../ui/dom.js";
 import { asChoices, button, card, choice, empty, field, notice, textBox } from "../ui/parts.js";
 import { columnsCard } from "./columns.js";
@@ -25,13 +26,17 @@ function replyCard(editor, actions) {
     reread();
   };
   const onkeydown = (event) => event.key === "Enter" && !event.ctrlKey && !event.metaKey && reread();
-  const rows = textBox(draft, "row_path", "Repeating element", { class: "mono", placeholder: "Detected in each reply", onkeydown });
+  const rows = textBox(draft, "row_path", "Repeating element", {
+    class: "mono",
+    placeholder: "Detected in each reply",
+    onkeydown,
+  });
   const send = button("Send the request", actions.send, { symbol: "play" });
   const reason = editor.reply?.error || "Send the request to pick rows, columns and paging from its reply.";
   return card(
     "Reply",
     choice(draft.format, FORMATS, "Reply format", setFormat),
-    h("div.pad.stack", field("Repeating element", rows), fields?.error && notice("warning", fields.error)),
+    h("div.pad.stack", field("Repeating element", rows), fields?.error && notice("warning", asSentence(fields.error))),
     fields?.tree ? tree(editor) : !fields && empty("play", "No reply yet", reason, send),
   );
 }

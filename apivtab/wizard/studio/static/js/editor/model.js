@@ -4,7 +4,16 @@ import { call } from "../api.js";
 import { addressOf, refresh, store } from "../store.js";
 import { toast } from "../ui/dialogs.js";
 
-const BLANK = { name: "", description: "", method: "GET", address: "", body: "", content_type: "", format: "json", row_path: "" };
+const BLANK = {
+  name: "",
+  description: "",
+  method: "GET",
+  address: "",
+  body: "",
+  content_type: "",
+  format: "json",
+  row_path: "",
+};
 
 export class Editor {
   /** The file as it is on disk; null for a new table. */
@@ -20,6 +29,7 @@ export class Editor {
   draw = () => {};
   #clean = "";
   #formsText = null;
+  #guessed = null;
 
   constructor(profile) {
     this.profile = profile;
@@ -34,7 +44,9 @@ export class Editor {
   }
 
   get title() {
-    return this.isProcedure ? this.opened.file : this.form?.draft.name.trim() || this.opened?.file.slice(0, -4) || "New table";
+    return this.isProcedure
+      ? this.opened.file
+      : this.form?.draft.name.trim() || this.opened?.file.slice(0, -4) || "New table";
   }
 
   get file() {
@@ -54,10 +66,11 @@ export class Editor {
   /** Reads the file from disk, or starts a new table, from a sample file if one is named. */
   async load(file, sample = "") {
     const wasText = this.text !== null;
+    const opened = file && (await call("GET", [this.profile, "files", file]));
     Object.assign(this, { reply: null, sample: null, fields: null, verdict: null, tried: null, faults: null });
     Object.assign(this, { inputs: {}, unticked: new Map(), folded: new Map(), selected: null, form: null, text: null });
-    if (file) {
-      await this.#adopt(await call("GET", [this.profile, "files", file]), wasText);
+    if (opened) {
+      await this.#adopt(opened, wasText);
     } else {
       const name = sample.replace(/\.\w+$/, "").replace(/[^\p{L}\p{N}]+/gu, "_");
       const draft = { ...BLANK, name, address: sample, parameters: [], columns: [], paging: {}, notes: [] };
@@ -99,9 +112,16 @@ export class Editor {
     if (!this.draft.address.trim() && !this.form.base) throw new Error("Give the API's address first.");
     Object.assign(this, { reply: null, fields: null, tried: null });
     await this.tidy();
-    const { form, reply, sample, fields, verdict } = await this.post("form/send", { form: this.#packed() });
-    this.#unpack(form);
-    Object.assign(this, { reply, sample, fields, verdict: verdict ?? this.verdict });
+    const packed = this.#packed();
+    // Guesses that the user has not touched are made again, since the request may now be another.
+    if (this.#guessed?.choices === this.#choices()) {
+      const paging = this.#guessed.address === this.draft.address ? this.draft.paging : {};
+      packed.draft = { ...this.draft, format: this.#guessed.format, row_path: "", columns: [], notes: [], paging };
+    }
+    const { form, reply, sample, fields, verdict } = await this.post("form/send", { form: packed });
+    if (!reply.error) this.#unpack(form);
+    if (verdict) this.#guessed = { address: this.draft.address, format: packed.draft.format, choices: this.#choices() };
+    Object.assign(this, { reply, sample, fields, verdict });
     this.draft.name ||= nameFrom(this.draft.address);
   }
 
@@ -117,7 +137,7 @@ export class Editor {
       throw error;
     }
     if (keepColumns || this.fields.error) return;
-    this.unticked.set(`rows ${row_path}`, columns);
+    if (path !== row_path) this.unticked.set(`rows ${row_path}`, columns);
     this.draft.columns = this.unticked.get(`rows ${path}`) ?? structuredClone(this.fields.columns);
     this.verdict = null;
   }
@@ -193,6 +213,11 @@ export class Editor {
     this.unticked.clear();
   }
 
+  #choices() {
+    const { base, draft } = this.form;
+    return JSON.stringify([base, draft.format, draft.row_path, draft.columns, draft.paging]);
+  }
+
   #textBody() {
     const file = this.file === ".rsd" ? "new_table.rsd" : this.file;
     return { file, text: this.text, options: this.form?.options ?? {} };
@@ -200,7 +225,11 @@ export class Editor {
 
   #packed() {
     const origins = (items) => items.map((item) => item.origin ?? null);
-    return { ...this.form, column_origins: origins(this.draft.columns), parameter_origins: origins(this.draft.parameters) };
+    return {
+      ...this.form,
+      column_origins: origins(this.draft.columns),
+      parameter_origins: origins(this.draft.parameters),
+    };
   }
 
   #unpack({ column_origins, parameter_origins, ...form }) {
@@ -213,7 +242,9 @@ export class Editor {
   #state() {
     const sorted = (key, value) => {
       if (key === "example") return undefined;
-      return value?.constructor === Object ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+      return value?.constructor === Object
+        ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+        : value;
     };
     return JSON.stringify(this.form, sorted);
   }

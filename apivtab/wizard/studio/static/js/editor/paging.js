@@ -1,5 +1,6 @@
 // How the API pages. The form edits the file's own settings, and tells the strategy from which of them are there.
 
+import { asSentence } from "../api.js";
 import { focusOn, h } from "../ui/dom.js";
 import { button, card, choice, field, notice, textBox } from "../ui/parts.js";
 
@@ -24,7 +25,7 @@ const LABELS = {
 const SHARED = ["pagesizeparam", "pagesize", "pagetotalpath", "hasmorepath"];
 // Each strategy's title, and its own settings with their first values.
 const STRATEGIES = {
-  none: ["None, or a Link header if one comes", {}],
+  none: ["None", {}],
   link: ["Next link", { pageurlpath: "", pageurlbase: "" }],
   header: ["Link header", { pageurlpath: LINK_HEADER }],
   cursor: ["Cursor", { pagetokenpath: "", pagetokenparam: "" }],
@@ -34,11 +35,16 @@ const STRATEGIES = {
 
 function strategyOf(paging) {
   if (paging.pageurlpath === LINK_HEADER) return "header";
-  return Object.keys(STRATEGIES).find((name) => Object.keys(STRATEGIES[name][1]).some((setting) => setting in paging)) ?? "none";
+  return (
+    Object.keys(STRATEGIES).find((name) => Object.keys(STRATEGIES[name][1]).some((setting) => setting in paging)) ??
+    "none"
+  );
 }
 
 export function pagingTitle({ paging, ...request }) {
-  const isTemplate = /\{(page|offset|cursor)\}/.test(JSON.stringify([request.address, request.body, request.parameters]));
+  const isTemplate = /\{(page|offset|cursor)\}/.test(
+    JSON.stringify([request.address, request.body, request.parameters]),
+  );
   const strategy = strategyOf(paging);
   return strategy === "none" && isTemplate ? "As the request's placeholders say" : STRATEGIES[strategy][0];
 }
@@ -59,9 +65,16 @@ export function togglePagingField(editor, name, path) {
   if (name === "pagetokenpath" && path && !paging.pagetokenparam) focusOn(LABELS.pagetokenparam);
 }
 
-export function verdictNotice({ verdict, draft }) {
+/** What was found of the paging, after `lead`, and the warnings that the file will carry as comments. */
+export function verdictNotice({ verdict, draft }, lead) {
   const notes = draft.notes.filter((note) => note !== verdict?.summary).map((note) => notice("warning", note));
-  return [verdict && notice(verdict.paging === "doubtful" ? "warning" : "good", verdict.summary), notes];
+  const level = ["proven", "single"].includes(verdict?.paging) ? "good" : "warning";
+  const words =
+    verdict &&
+    (verdict.paging === "failed"
+      ? asSentence(verdict.summary)
+      : `Paging: ${verdict.summary.replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase())}`);
+  return [(words || lead) && notice(verdict ? level : "good", lead, words), notes];
 }
 
 export function pagingCard(editor) {
@@ -84,7 +97,12 @@ export function pagingCard(editor) {
     return field(label, textBox(draft.paging, name, label, { class: "mono", oninput }));
   };
   const titles = Object.fromEntries(Object.entries(STRATEGIES).map(([name, [title]]) => [name, title]));
-  const chooser = choice(strategy, titles, "Paging", changed((name) => setStrategy(draft.paging, name)));
+  const chooser = choice(
+    strategy,
+    titles,
+    "Paging strategy",
+    changed((name) => setStrategy(draft.paging, name)),
+  );
   const adopt = changed((guess) => {
     setStrategy(draft.paging, "none");
     Object.assign(draft.paging, guess.paging);
@@ -94,11 +112,16 @@ export function pagingCard(editor) {
   const prove = () => editor.attempt("Fetching page two", () => editor.prove());
   return card(
     "Paging",
-    button("Try page two", prove, { symbol: "play", kind: "small" }),
+    [chooser, button("Try page two", prove, { symbol: "play", kind: "small" })],
     h(
       "div.pad.stack",
       verdictNotice(editor),
-      h("div.fields.narrow", field("Strategy", chooser), [...names].map(box)),
+      names.size > 0 && h("div.fields.narrow", [...names].map(box)),
+      strategy === "none" &&
+        h(
+          "p.hint",
+          "Pick a strategy here, or the reply's next link or cursor in the tree. A Link header is followed unasked.",
+        ),
       offers.length > 0 && h("div.chips", h("span.hint", "The wizard's guesses:"), offers),
     ),
   );

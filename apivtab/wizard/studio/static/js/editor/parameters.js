@@ -1,10 +1,13 @@
 // The request's parameters: where each goes, and where its value comes from.
 
+import { optionNamed } from "../store.js";
 import { optionBox } from "../ui/auth.js";
 import { focusOn, h } from "../ui/dom.js";
-import { button, checkbox, choice, iconButton, table, textBox } from "../ui/parts.js";
+import { icon } from "../ui/icons.js";
+import { badge, button, checkbox, choice, iconButton, table, textBox } from "../ui/parts.js";
 import { TYPES } from "./columns.js";
 
+const HEADINGS = ["Name", "Sent in", "Comes from", "Value", "Value to try", "Name in SQL", "Type", "Required", ""];
 const PLACES = { query: "Query", path: "Path", header: "Header", body: "Body" };
 const KINDS = { input: "Input", constant: "Constant", option: "Connection", refdate: "Reference date" };
 const VALUE_HINTS = { input: "Default", constant: "Value", refdate: "YYYY-MM-DD" };
@@ -28,7 +31,7 @@ export function parametersTab(editor) {
     ? "WHERE sets an input. A connection value is an option of the profile. In the path and the body, write {name}."
     : "Those in a pasted address appear here, and its credentials become secrets.";
   return [
-    rows.length > 0 && h("div.wide", table(["Name", "Sent in", "Comes from", "Value", "", ""], rows, "parameters")),
+    rows.length > 0 && h("div.wide", table(HEADINGS, rows, "parameters")),
     h("div.pad.inline", button("Add parameter", add, { symbol: "plus" }), h("span.hint", hint)),
   ];
 }
@@ -45,7 +48,12 @@ function row(editor, parameter, label) {
     editor.draw();
     focusOn("Add parameter");
   };
-  const isSecret = parameter.secret || parameter.place === "header";
+  const isSecret =
+    parameter.secret || parameter.place === "header" || optionNamed(variableOf(parameter))?.value === null;
+  const isScripts =
+    parameter.origin != null &&
+    parameter.place === "path" &&
+    !draft.address.toLowerCase().includes(`{${parameter.name.toLowerCase()}}`);
   // An option's box is bound to its name, so a value that is waiting to be sent follows a change of name.
   const rename = ({ target }) => {
     const old = variableOf(parameter);
@@ -60,23 +68,23 @@ function row(editor, parameter, label) {
     parameter.kind === "option"
       ? optionBox(variableOf(parameter), `${label} value`, options, { secret: isSecret, example: "Value" })
       : textBox(parameter, "value", `${label} value`, { placeholder: VALUE_HINTS[parameter.kind] });
-  const extras = {
-    input: () => [
-      textBox(parameter, "example", `${label} value to try`, { placeholder: "Value to try" }),
-      choice(parameter.type, TYPES, `${label} type`, set("type")),
-      h("label.inline", checkbox(parameter.required, `${label} is required`, set("required")), "Required"),
-    ],
-    option: () =>
-      parameter.place === "header"
-        ? h("span.hint", "A secret, since it is in a header")
-        : h("label.inline", checkbox(isSecret, `${label} is secret`, set("secret")), "Secret"),
-  };
+  const box = h("div.inline", parameter.prefix && h("code.prefix", parameter.prefix), value);
+  const inputCells = () => [
+    box,
+    textBox(parameter, "example", `${label} value to try`),
+    textBox(parameter, "alias", `${label} name in SQL`, { class: "mono", placeholder: "The same" }),
+    choice(parameter.type, TYPES, `${label} type`, set("type")),
+    checkbox(parameter.required, `${label} is required`, set("required")),
+  ];
+  if (parameter.kind === "option") {
+    const mark = h("label.inline", checkbox(isSecret, `${label} is secret`, set("secret")), "Secret");
+    box.append(parameter.place === "header" ? badge([icon("lock"), "Secret"]) : mark);
+  }
   return [
     textBox(parameter, "name", `${label} name`, { class: "mono", oninput: rename }),
-    choice(parameter.place, PLACES, `${label} place`, set("place")),
+    choice(parameter.place, isScripts ? { ...PLACES, path: "Script" } : PLACES, `${label} place`, set("place")),
     choice(parameter.kind, KINDS, `${label} source`, set("kind")),
-    h("div.inline", parameter.prefix && h("code.prefix", parameter.prefix), value),
-    h("div.inline", extras[parameter.kind]?.()),
+    ...(parameter.kind === "input" ? inputCells() : [h("td", { colspan: 5 }, box)]),
     iconButton("x", `Remove ${label.toLowerCase()}`, remove),
   ];
 }

@@ -18,7 +18,11 @@ export function previewStep(editor, actions) {
   const again = button("Fetch again", actions.preview, { symbol: "play", kind: "small", title: "Ctrl+Enter" });
   const waiting = h("p.pad.hint", editor.busy ? "Fetching…" : "No rows to show.");
   const isSaved = editor.opened && !editor.dirty;
-  const query = link("Query it", addressOf(editor.profile, "sql", editor.title), { symbol: "sql", kind: "primary", "data-key": "finish" });
+  const query = link("Query it", addressOf(editor.profile, "sql", editor.title), {
+    symbol: "sql",
+    kind: "primary",
+    "data-key": "finish",
+  });
   const save = button(`Save ${editor.file}`, actions.save, { symbol: "check", kind: "primary", "data-key": "finish" });
   return [
     editor.tried ? firstPageCard(editor.tried, again) : card("First page", again, waiting),
@@ -49,7 +53,10 @@ function summary(editor) {
   };
   const hasSecrets = scheme.name || named("option").some((each) => optionNamed(variableOf(each))?.value === null);
   return [
-    h("dl.summary", Object.entries(facts).map(([name, fact]) => h("div", h("dt", name), h("dd", fact)))),
+    h(
+      "dl.summary",
+      Object.entries(facts).map(([name, fact]) => h("div", h("dt", name), h("dd", fact))),
+    ),
     verdictNotice(editor),
     hasSecrets && secretsNotice(),
   ];

@@ -31,12 +31,18 @@ export function textMode(editor, actions) {
     const isHere = (fault) => fault.line && (!fault.file || fault.file === editor.file || editor.file === ".rsd");
     code.mark(found.filter(isHere));
     const level = found.some((fault) => fault.level === "error") ? "error" : "warning";
-    redraw(tally, editor.faults && (found.length ? badge(count(found.length, "fault"), level) : badge("No faults", "good")));
+    redraw(
+      tally,
+      editor.faults && (found.length ? badge(count(found.length, "fault"), level) : badge("No faults", "good")),
+    );
     const place = (fault) =>
       isHere(fault)
         ? button(`Line ${fault.line}`, () => code.jumpTo(fault.line), { kind: "small" })
         : fault.file && h("code", [fault.file, fault.line].filter(Boolean).join(":"));
-    redraw(list, found.map((fault) => h("div.fault-line", { class: fault.level }, place(fault), h("span", fault.message))));
+    redraw(
+      list,
+      found.map((fault) => h("div.fault-line", { class: fault.level }, place(fault), h("span", fault.message))),
+    );
   }
 
   function drawInputs() {
@@ -44,7 +50,9 @@ export function textMode(editor, actions) {
     const required = store.profile.tables.find((table) => table.file === editor.file)?.required ?? [];
     const names = editor.isProcedure ? [] : [...new Set([...declared, ...required])];
     for (const name of Object.keys(editor.inputs)) if (!names.includes(name)) delete editor.inputs[name];
-    const boxes = names.map((name) => field(name, textBox(editor.inputs, name, `Value of ${name} to try`, { placeholder: "Value to try" })));
+    const boxes = names.map((name) =>
+      field(name, textBox(editor.inputs, name, `Value of ${name} to try`, { placeholder: "Value to try" })),
+    );
     redraw(inputs, boxes.length > 0 && h("div.pad.fields.narrow.ruled", boxes));
   }
 

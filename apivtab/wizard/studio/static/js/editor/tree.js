@@ -1,5 +1,6 @@
 // The reply as a tree. Arrow keys move in it, Space ticks a column, and R makes a list the repeating element.
 
+import { ask } from "../ui/dialogs.js";
 import { focusOn, h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { badge, button, count } from "../ui/parts.js";
@@ -13,8 +14,12 @@ export function tree(editor) {
   const rowPath = absolute(draft.row_path, draft, true);
   const columns = columnsAt(draft);
   const rolesOf = (node) =>
-    Object.keys(PAGING_FIELDS).filter((name) => draft.paging[name] && absolute(draft.paging[name].replace(/^!/, ""), draft, true) === pathOf(node));
-  const matters = (node) => pathOf(node) === rowPath || columns.has(pathOf(node)) || rolesOf(node).length > 0 || node.children.some(matters);
+    Object.keys(PAGING_FIELDS).filter(
+      (name) =>
+        draft.paging[name] && absolute(draft.paging[name].replace(/^!|\[-1\]/g, ""), draft, true) === pathOf(node),
+    );
+  const matters = (node) =>
+    pathOf(node) === rowPath || columns.has(pathOf(node)) || rolesOf(node).length > 0 || node.children.some(matters);
 
   const visible = [];
   (function list(node, parent, level) {
@@ -23,7 +28,12 @@ export function tree(editor) {
     visible.push(item);
     if (item.isOpen) for (const child of node.children) list(child, item, level + 1);
   })(editor.fields.tree, null, 1);
-  const current = visible.find(({ node }) => node.path === editor.selected) ?? visible.find(({ node }) => pathOf(node) === rowPath) ?? visible[0];
+  const current =
+    visible.find(({ node }) => node.path === editor.selected) ??
+    visible.find(({ node }) => pathOf(node) === rowPath) ??
+    visible[0];
+
+  const rowsAreList = visible.some(({ node }) => node.kind === "array" && pathOf(node) === rowPath);
 
   function select({ node }, change) {
     editor.selected = node.path;
@@ -33,10 +43,14 @@ export function tree(editor) {
   }
   const fold = (item) => select(item, () => folded.set(item.node.path, item.isOpen));
   const tick = (item) => select(item, () => toggleColumn(editor, item.node));
-  function useAsRows(item) {
-    if (item.node.kind === "value") return;
+  async function useAsRows(item) {
+    if (item.node.kind === "value" || (pathOf(item.node) === rowPath && draft.row_path && draft.columns.length)) return;
+    const text =
+      "The file's own columns will be removed when you save. Keep them to change only the repeating element.";
+    const question = { title: "Replace the columns too?", text, verb: "Replace", refusal: "Keep", danger: true };
+    const keepColumns = draft.columns.some((column) => column.origin != null) && !(await ask(question));
     select(item, () => folded.set(item.node.path, false));
-    editor.attempt("Finding the columns", () => editor.setRows(item.node.path));
+    editor.attempt("Finding the columns", () => editor.setRows(item.node.path, { keepColumns }));
   }
 
   function onkeydown(event) {
@@ -84,7 +98,10 @@ export function tree(editor) {
       h("span.twisty", { onclick: hasChildren ? only(fold) : null }, hasChildren && icon("chevron")),
       h("span.tick", { onclick: only(tick), title: "A column" }, isTicked && icon("check")),
       h("span.key", node.name || "reply"),
-      h("span.example", node.kind === "array" ? count(node.count, "item") : node.kind === "value" && (node.example ?? "null")),
+      h(
+        "span.example",
+        node.kind === "array" ? count(node.count, "item") : node.kind === "value" && (node.example ?? "null"),
+      ),
       isRows && badge("Rows", "accent"),
       !isRows && node.kind === "array" && h("span.offer", { onclick: only(useAsRows) }, "Use as rows"),
       rolesOf(node).map((name) => badge(PAGING_FIELDS[name], "good")),
@@ -99,12 +116,23 @@ export function tree(editor) {
     }
     return Object.entries(PAGING_FIELDS).map(([name, label]) => {
       const isOn = rolesOf(node).includes(name);
-      return button(label, () => togglePagingField(editor, name, isOn ? "" : node.path), { kind: "small", "aria-pressed": isOn });
+      // A cursor inside the rows is the last row's.
+      const isInRow = name === "pagetokenpath" && rowsAreList && pathOf(node).startsWith(`${rowPath}/`);
+      const path = isInRow ? `${rowPath}[-1]${pathOf(node).slice(rowPath.length)}` : node.path;
+      return button(label, () => togglePagingField(editor, name, isOn ? "" : path), {
+        kind: "small",
+        "aria-pressed": isOn,
+      });
     });
   }
 
   return [
     h("div.tree", { role: "tree", "aria-label": "The reply", "data-scroll": "tree", onkeydown }, visible.map(line)),
-    h("div.uses", { role: "group", "aria-label": "Use as" }, h("p.hint", "Use ", h("code", current.node.path), " as"), h("div.chips", uses(current))),
+    h(
+      "div.uses",
+      { role: "group", "aria-label": "Use as" },
+      h("p.hint", "Use ", h("code", current.node.path), " as"),
+      h("div.chips", uses(current)),
+    ),
   ];
 }

@@ -56,8 +56,10 @@ function viewOf(editor) {
 
   function drawHead() {
     const { busy, dirty, text } = editor;
+    if (element.isConnected) document.title = `${editor.title} · apivtab studio`;
     const setMode = (mode) => {
-      if ((mode === "text") !== (text !== null)) editor.attempt("Reading", () => (text === null ? editor.showText() : editor.showForm()));
+      if ((mode === "text") !== (text !== null))
+        editor.attempt("Reading", () => (text === null ? editor.showText() : editor.showForm()));
     };
     const modes = { form: [icon("form"), "Form"], text: [icon("code"), "RSD"] };
     redraw(
@@ -65,7 +67,14 @@ function viewOf(editor) {
       pageHead(
         editor.profile,
         [editor.title, dirty && badge("Not saved", "warning")],
-        busy && h("span.busy", { role: "status" }, h("span.spinner"), `${busy.label}…`, button("Cancel", actions.cancel, { kind: "quiet" })),
+        busy &&
+          h(
+            "span.busy",
+            { role: "status" },
+            h("span.spinner"),
+            `${busy.label}…`,
+            button("Cancel", actions.cancel, { kind: "quiet" }),
+          ),
         !editor.isProcedure && tabs("Mode", modes, text === null ? "form" : "text", setMode, "switch"),
         button("Revert", actions.revert, { symbol: "revert", title: "Go back to what is saved" }),
         !store.profile.read_only && button("Save", actions.save, { kind: "primary", title: "Ctrl+S" }),
@@ -74,14 +83,21 @@ function viewOf(editor) {
   }
 
   function formMode() {
-    const labels = Object.entries(STEPS).map(([name, [title]], index) => [name, [h("span.ordinal", `${index + 1}`), title]]);
+    const labels = Object.entries(STEPS).map(([name, [title]], index) => [
+      name,
+      [h("span.ordinal", `${index + 1}`), title],
+    ]);
     const lines = editor.form.kept_lines;
     const where = `${lines.length > 1 ? "lines" : "line"} ${lines.slice(0, 8).join(", ")}${lines.length > 8 ? " and more" : ""}`;
     const [title, step] = STEPS[editor.step];
     return [
       tabs("Steps", Object.fromEntries(labels), editor.step, actions.goTo, "steps"),
       editor.error && notice("error", editor.error),
-      lines.length > 0 && notice("note", `This file has script that the form does not show, on ${where}. It is run, and saving keeps it.`),
+      lines.length > 0 &&
+        notice(
+          "note",
+          `This file has script that the form does not show, on ${where}. It is run, and saving keeps it.`,
+        ),
       h("div.stack", { role: "tabpanel", "aria-label": title }, step(editor, actions)),
     ];
   }

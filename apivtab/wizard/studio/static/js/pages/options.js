@@ -8,7 +8,18 @@ import { h, redraw } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { badge, button, card, checkbox, field, iconButton, notice, pageHead, table, textBox } from "../ui/parts.js";
 
-const COMMON = ["BaseURL", "Timeout", "MaxRetries", "MaxConcurrency", "RateLimit", "CacheTTL", "RefDate", "CustomHeaders", "CustomUrlParams", "AllowedOrigins"];
+const COMMON = [
+  "BaseURL",
+  "Timeout",
+  "MaxRetries",
+  "MaxConcurrency",
+  "RateLimit",
+  "CacheTTL",
+  "RefDate",
+  "CustomHeaders",
+  "CustomUrlParams",
+  "AllowedOrigins",
+];
 
 export function optionsPage() {
   const { name } = store.profile;
@@ -39,7 +50,11 @@ export function optionsPage() {
     return [
       h("code", option.name),
       optionBox(option.name, `Value of ${option.name}`, pending),
-      h("span.inline", { title: `Or set ${option.variable}` }, badge([option.value === null && icon("lock"), option.source])),
+      h(
+        "span.inline",
+        { title: `Or set ${option.variable}` },
+        badge([option.value === null && icon("lock"), option.source]),
+      ),
       option.source !== "environment" && iconButton("trash", `Remove ${option.name}`, remove),
     ];
   }
@@ -55,7 +70,11 @@ export function optionsPage() {
       field("Value", textBox(added, "value", "New value", { type: added.secret ? "password" : "text" })),
       h("label.inline", checkbox(added.secret, "Secret", setSecret), "Secret"),
       button("Add", save, { symbol: "plus" }),
-      h("datalist", { id: "common-options" }, COMMON.map((value) => h("option", { value }))),
+      h(
+        "datalist",
+        { id: "common-options" },
+        COMMON.map((value) => h("option", { value })),
+      ),
     );
   }
 

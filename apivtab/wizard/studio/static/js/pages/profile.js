@@ -13,7 +13,10 @@ const UPLOADS = ".rsd,.rsb,.json,.xml,.csv,.ndjson,.jsonl";
 export function welcomePage() {
   const start = button("Create a profile", newProfile, { symbol: "plus", kind: "primary", "data-autofocus": true });
   const text = "A profile holds the tables of one API. Create one, paste an address, and query it in a minute.";
-  return { title: "Welcome", element: h("div.page.welcome", empty("table", "Turn a web API into tables", text, start)) };
+  return {
+    title: "Welcome",
+    element: h("div.page.welcome", empty("table", "Turn a web API into tables", text, start)),
+  };
 }
 
 export function profilePage() {
@@ -35,7 +38,14 @@ export function profilePage() {
         toast(`Added ${file.name}`);
       } catch (error) {
         if (error.status !== 409) problems.push(`${file.name}: ${error.message}`);
-        else await ask({ title: `Replace ${file.name}?`, text: error.message, verb: "Replace", danger: true, act: () => send("?replace") });
+        else
+          await ask({
+            title: `Replace ${file.name}?`,
+            text: error.message,
+            verb: "Replace",
+            danger: true,
+            act: () => send("?replace"),
+          });
       }
     }
     await reload();
@@ -59,7 +69,10 @@ export function profilePage() {
   function tableItem(table) {
     const title = h("a.stretched", { href: addressOf(name, "file", table.file) }, table.name);
     const about = table.fault ? h("p.fault", table.fault) : h("p.hint", table.description || table.columns.join(", "));
-    const query = link("Query", addressOf(name, "sql", table.name), { symbol: "sql", "aria-label": `Query ${table.name}` });
+    const query = link("Query", addressOf(name, "sql", table.name), {
+      symbol: "sql",
+      "aria-label": `Query ${table.name}`,
+    });
     const facts = table.fault ? badge("broken", "error") : [badge(count(table.columns.length, "column")), query];
     return h("li", h("span.tile", icon("table")), h("div.about", title, about), facts, deleteButton(table.file));
   }
@@ -75,15 +88,30 @@ export function profilePage() {
 
   function draw() {
     const { path, tables, files, fault, removable, read_only } = store.profile;
-    const picker = h("input", { type: "file", multiple: true, hidden: true, accept: UPLOADS, onchange: () => upload([...picker.files]) });
+    const picker = h("input", {
+      type: "file",
+      multiple: true,
+      hidden: true,
+      accept: UPLOADS,
+      onchange: () => upload([...picker.files]),
+    });
     const add = (label) => !read_only && link(label, addressOf(name, "new"), { symbol: "plus", kind: "primary" });
     const uploadButton = !read_only && [button("Upload", () => picker.click(), { symbol: "upload" }), picker];
-    const noTables = empty("table", "No tables yet", "Paste an API's address, and the wizard finds its rows, columns and paging.", add("Add the first table"));
-    const noFiles = h("p.pad.hint", "Upload or drop RSD tables, RSB procedures, and sample replies to make tables from.");
+    const noTables = empty(
+      "table",
+      "No tables yet",
+      "Paste an API's address, and the wizard finds its rows, columns and paging.",
+      add("Add the first table"),
+    );
+    const noFiles = h(
+      "p.pad.hint",
+      "Upload or drop RSD tables, RSB procedures, and sample replies to make tables from.",
+    );
     redraw(
       element,
       pageHead(path, name, removable && [button("Rename", rename), button("Delete profile", remove)], add("New table")),
-      read_only && notice("note", "This profile can be tried but not changed. To edit it, copy its files into a folder."),
+      read_only &&
+        notice("note", "This profile can be tried but not changed. To edit it, copy its files into a folder."),
       [fault, ...problems].map((text) => text && notice("error", text)),
       card("Tables", null, tables.length ? h("ul.items", tables.map(tableItem)) : noTables),
       !read_only && card("Other files", uploadButton, files.length ? h("ul.items", files.map(fileItem)) : noFiles),
@@ -95,7 +123,8 @@ export function profilePage() {
 }
 
 function forgetEditors(profile) {
-  for (const address of store.editors.keys()) if (address.startsWith(`${addressOf(profile)}/`)) store.editors.delete(address);
+  for (const address of store.editors.keys())
+    if (address.startsWith(`${addressOf(profile)}/`)) store.editors.delete(address);
 }
 
 function rename() {
@@ -118,5 +147,11 @@ function remove() {
     forgetEditors(name);
     go();
   };
-  ask({ title: `Delete the profile ${name}?`, text: `This deletes ${doomed}, and cannot be undone.`, verb: "Delete", danger: true, act });
+  ask({
+    title: `Delete the profile ${name}?`,
+    text: `This deletes ${doomed}, and cannot be undone.`,
+    verb: "Delete",
+    danger: true,
+    act,
+  });
 }

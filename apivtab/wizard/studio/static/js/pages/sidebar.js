@@ -18,7 +18,11 @@ export function newProfile() {
 export function sidebar() {
   const entries = store.profiles.map(({ name, tables }) => {
     const isOpen = name === store.profile?.name;
-    return h("li", entry("folder", name, [name], h("span.tally", `${tables.length}`)), isOpen && contents(store.profile));
+    return h(
+      "li",
+      entry("folder", name, [name], h("span.tally", `${tables.length}`)),
+      isOpen && contents(store.profile),
+    );
   });
   return [
     h("div.brand", h("span.logo", icon("table")), h("b", "apivtab"), h("span", "studio")),
@@ -31,14 +35,18 @@ export function sidebar() {
 function contents({ name, tables, read_only }) {
   const entries = [
     ...tables.map((table) => {
-      const fault = table.fault && h("span.dot.error", { role: "img", "aria-label": "has a fault", title: table.fault });
+      const fault =
+        table.fault && h("span.dot.error", { role: "img", "aria-label": "has a fault", title: table.fault });
       return entry("table", table.name, [name, "file", table.file], fault);
     }),
     !read_only && entry("plus", "New table", [name, "new"]),
     entry("sliders", "Options", [name, "options"]),
     entry("sql", "SQL", [name, "sql"]),
   ];
-  return h("ul", entries.map((each) => each && h("li", each)));
+  return h(
+    "ul",
+    entries.map((each) => each && h("li", each)),
+  );
 }
 
 function entry(symbol, label, parts, mark) {

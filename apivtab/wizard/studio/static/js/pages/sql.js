@@ -1,6 +1,6 @@
 // The SQL box, with its rows and the requests that it made.
 
-import { call } from "../api.js";
+import { asSentence, call } from "../api.js";
 import { store } from "../store.js";
 import { codeEditor } from "../ui/code.js";
 import { h, redraw } from "../ui/dom.js";
@@ -39,7 +39,11 @@ export function sqlPage(tableName) {
     }));
     running = null;
     drawTools();
-    redraw(output, outcome.error ? notice("error", outcome.error) : results(outcome), outcome.requests && requests(outcome));
+    redraw(
+      output,
+      outcome.error ? notice("error", asSentence(outcome.error)) : results(outcome),
+      outcome.requests && requests(outcome),
+    );
   }
 
   function cancel() {
@@ -49,7 +53,12 @@ export function sqlPage(tableName) {
   function drawTools() {
     const [label, action, symbol] = running ? ["Stop", cancel, "x"] : ["Run", run, "play"];
     const shortcut = h("kbd", running ? "Esc" : "Ctrl+Enter");
-    redraw(tools, running && h("span.spinner"), shortcut, button(label, action, { symbol, kind: "primary", "data-key": "run" }));
+    redraw(
+      tools,
+      running && h("span.spinner"),
+      shortcut,
+      button(label, action, { symbol, kind: "primary", "data-key": "run" }),
+    );
   }
 
   function insert(word) {
@@ -59,24 +68,40 @@ export function sqlPage(tableName) {
   }
 
   function schema(table, index) {
-    const word = (kind) => (column) => h("button.chip", { type: "button", class: kind, onclick: () => insert(column) }, column);
+    const word = (kind) => (column) =>
+      h("button.chip", { type: "button", class: kind, onclick: () => insert(column) }, column);
     const open = chosen ? table === chosen : index === 0;
     const words = h("div.chips", table.columns.map(word()), table.inputs.map(word("input")));
     return h("details", { open }, h("summary", icon("table"), table.name), words);
   }
 
   drawTools();
-  redraw(output, h("section.card", empty("sql", "Run a statement", "Its rows appear here, with each request that it took.")));
+  redraw(
+    output,
+    h("section.card", empty("sql", "Run a statement", "Its rows appear here, with each request that it took.")),
+  );
   if (chosen && !chosen.required.length) run();
-  const boxes = h("div.sql-boxes", card("Statement", tools, editor.element), card("Tables", null, h("div.schema", tables.map(schema))));
-  return { title: `SQL on ${name}`, element: h("div.page", pageHead(name, "SQL"), boxes, output), run, cancel };
+  const boxes = h(
+    "div.sql-boxes",
+    card("Statement", tools, editor.element),
+    card("Tables", null, h("div.schema", tables.map(schema))),
+  );
+  return {
+    title: `SQL on ${name}`,
+    element: h("div.page", pageHead(name, "SQL"), boxes, output),
+    run,
+    cancel,
+    leave: cancel,
+  };
 }
 
 function results({ result, seconds }) {
   const rows = count(result.rows.length, "row");
   const measure = h("span.hint", `${result.cut ? `The first ${rows}` : rows} · ${duration(seconds)}`);
   if (!result.columns.length) return notice("good", "Done. Each run starts afresh, so what this made is gone.");
-  const cut = result.cut && notice("warning", `There are more than these ${rows}. For all of them, use `, h("code", "apivtab query"), ".");
+  const cut =
+    result.cut &&
+    notice("warning", `There are more than these ${rows}. For all of them, use `, h("code", "apivtab query"), ".");
   return [cut, card("Rows", measure, grid(result, "Result"))];
 }
 
@@ -84,5 +109,11 @@ function requests({ requests, request_count }) {
   const lines = requests.map((each) => h("li.request", requestLine(each, count(each.rows, "row"))));
   const total = count(request_count, "request");
   const measure = h("span.hint", request_count > requests.length ? `The first ${requests.length} of ${total}` : total);
-  return card("Requests", measure, lines.length ? h("ol.requests", { "aria-label": "Requests", tabindex: 0 }, lines) : h("p.pad.hint", "None was sent."));
+  return card(
+    "Requests",
+    measure,
+    lines.length
+      ? h("ol.requests", { "aria-label": "Requests", tabindex: 0 }, lines)
+      : h("p.pad.hint", "None was sent."),
+  );
 }

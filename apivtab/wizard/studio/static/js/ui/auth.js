@@ -23,7 +23,10 @@ const SCHEMES = {
   OAuth: [
     "OAuth 2",
     {
-      OAuthGrantType: ["Grant", { choices: { "": "Automatic", CLIENT: "Client credentials", CODE: "Authorization code" } }],
+      OAuthGrantType: [
+        "Grant",
+        { choices: { "": "Automatic", CLIENT: "Client credentials", CODE: "Authorization code" } },
+      ],
       OAuthAccessTokenURL: ["Token address"],
       OAuthAuthorizationURL: ["Sign-in address", { example: "Only for an authorization code" }],
       OAuthClientId: ["Client id", SECRET],
@@ -45,7 +48,10 @@ const SCHEMES = {
     "Login call",
     {
       AuthRouteURI: ["Login address"],
-      AuthRouteBody: ["Login body", { secret: true, visible: true, example: '{"name": "{user}", "password": "{password}"}' }],
+      AuthRouteBody: [
+        "Login body",
+        { secret: true, visible: true, example: '{"name": "{user}", "password": "{password}"}' },
+      ],
       AuthRouteTokenPath: ["Token path", { example: "/session/token" }],
       AuthRouteHeader: ["Token header", { example: "Authorization" }],
       AuthRoutePrefix: ["Token prefix", { example: "Bearer" }],
@@ -69,6 +75,7 @@ export function optionBox(name, label, pending, { secret, visible, example } = {
   return textBox(pending, name, label, {
     value: valueOf(name, pending),
     type: (secret || isHidden) && !visible ? "password" : "text",
+    autocomplete: "new-password",
     placeholder: isHidden ? "Set, and not shown" : example,
     oninput({ target }) {
       // An emptied box leaves a hidden value as it is.
@@ -96,7 +103,8 @@ export function authFields(pending, redraw) {
   return h(
     "div.pad.stack",
     h("div.fields", field("Scheme", choice(scheme, titles, "Scheme", choose("AuthScheme"))), fields),
-    scheme && secretsNotice(scheme === "OAuth" ? " An authorization code needs that login before the first request." : ""),
+    scheme &&
+      secretsNotice(scheme === "OAuth" ? " An authorization code needs that login before the first request." : ""),
   );
 }
 

@@ -25,7 +25,10 @@ function colouredLines(text, language) {
   let position = 0;
   for (const match of text.slice(0, LONGEST_COLOURED).matchAll(GRAMMARS[language])) {
     add(text.slice(position, match.index));
-    add(match[0], Object.keys(match.groups).find((kind) => match.groups[kind]));
+    add(
+      match[0],
+      Object.keys(match.groups).find((kind) => match.groups[kind]),
+    );
     position = match.index + match[0].length;
   }
   add(text.slice(position));
@@ -34,7 +37,8 @@ function colouredLines(text, language) {
 
 export function codeBlock(text, label) {
   const block = h("pre.code", { tabindex: 0, role: "region", "aria-label": label, "data-scroll": label });
-  for (const line of colouredLines(text, text.trimStart().startsWith("<") ? "xml" : "json")) block.append(...line, "\n");
+  for (const line of colouredLines(text, text.trimStart().startsWith("<") ? "xml" : "json"))
+    block.append(...line, "\n");
   return block;
 }
 

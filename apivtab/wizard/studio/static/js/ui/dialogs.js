@@ -5,7 +5,7 @@ import { button, field, notice, textBox } from "./parts.js";
 const TOAST_MILLISECONDS = 4000;
 
 /** Stays open, with the failure shown, until `act` succeeds or the user cancels. Resolves to whether it did. */
-export function ask({ title, text, verb, danger, input, act = () => {} }) {
+export function ask({ title, text, verb, refusal = "Cancel", danger, input, act = () => {} }) {
   const typed = { value: input?.value ?? "" };
   const problem = h("div");
   async function onsubmit(event) {
@@ -17,10 +17,18 @@ export function ask({ title, text, verb, danger, input, act = () => {} }) {
       problem.replaceChildren(notice("error", error.message));
     }
   }
-  const cancel = button("Cancel", () => dialog.close());
+  const cancel = button(refusal, () => dialog.close());
   const submit = button(verb, null, { type: "submit", kind: danger ? "danger" : "primary" });
   const box = input && field(input.label, textBox(typed, "value", input.label, { required: true }));
-  const form = h("form", { onsubmit }, h("h2", title), text && h("p", text), box, problem, h("div.tools", cancel, submit));
+  const form = h(
+    "form",
+    { onsubmit },
+    h("h2", title),
+    text && h("p", text),
+    box,
+    problem,
+    h("div.tools", cancel, submit),
+  );
   const dialog = h("dialog", { "aria-label": title }, form);
   document.body.append(dialog);
   dialog.showModal();

@@ -80,8 +80,16 @@ export function empty(symbol, title, text, ...actions) {
 }
 
 export function table(headings, rows, kind) {
-  const head = h("tr", headings.map((heading) => h("th", { scope: "col" }, heading)));
-  const body = rows.map((cells) => h("tr", cells.map((cell) => h("td", cell))));
+  const head = h(
+    "tr",
+    headings.map((heading) => h("th", { scope: "col" }, heading)),
+  );
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      cells.map((cell) => (cell instanceof HTMLTableCellElement ? cell : h("td", cell))),
+    ),
+  );
   return h("table.rows", { class: kind }, h("thead", head), h("tbody", body));
 }
 

@@ -25,7 +25,9 @@ export function duration(seconds) {
 }
 
 export function size(bytes) {
-  return bytes < 1000 ? count(bytes, "byte") : `${(bytes / 1000).toLocaleString("en", { maximumFractionDigits: 1 })} kB`;
+  return bytes < 1000
+    ? count(bytes, "byte")
+    : `${(bytes / 1000).toLocaleString("en", { maximumFractionDigits: 1 })} kB`;
 }
 
 export function requestLine({ status, method, url, seconds }, measure) {
@@ -35,7 +37,13 @@ export function requestLine({ status, method, url, seconds }, measure) {
 export function requestLog(entries, { open = false } = {}) {
   if (!entries.length) return h("p.pad.hint", "No request was sent: the reply is a local file.");
   const headers = (title, pairs) =>
-    pairs.length > 0 && [h("h3", title), h("dl.headers", pairs.map(([name, value]) => [h("dt", name), h("dd", value)]))];
+    pairs.length > 0 && [
+      h("h3", title),
+      h(
+        "dl.headers",
+        pairs.map(([name, value]) => [h("dt", name), h("dd", value)]),
+      ),
+    ];
   return entries.map((entry) =>
     h(
       "details.exchange",
