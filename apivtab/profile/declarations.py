@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from apivtab.documents import check_path
+from apivtab.documents.paths import check_path, key_step
 from apivtab.errors import ProfileError
 from apivtab.profile.endpoint import Target
 from apivtab.profile.options import truth
@@ -17,7 +17,7 @@ _TYPES = ("string", "integer", "long", "double", "decimal", "boolean", "date", "
 _ATTRIBUTES = ("xpath", "filter", "format", "filterformat", "timezone", "valueformat", "sortasc", "sortdesc", "default")
 _KNOWN = {
     *(*_ATTRIBUTES, "name", "type", "key", "required", "req", "def", "desc", "description", "values", "jsonpath"),
-    *("readonly", "columnsize", "decimaldigits"),
+    *("readonly", "columnsize", "decimaldigits", "internalname"),
 }
 # A generated file makes the same slip on every line.
 _mend = lru_cache(maxsize=256)(suggestion)
@@ -67,7 +67,9 @@ def read_declaration(element: Element, warnings: list[str]) -> Declaration:
         warnings.append(f'{place}: "{name}" has type "{written_type}", so it is text.{_mend(written_type, _TYPES)}')
     kind = ValueType(type_name or "string", given.get("format") or None, given.get("timezone") or None)
     path = given.get("xpath", given.get("jsonpath"))
-    if path and "\\" in path and "'" not in path:
+    if path is None and given.get("internalname"):
+        path = key_step(given["internalname"])
+    elif path and "\\" in path and "'" not in path:
         path = re.sub(r"\\{1,2}([][])", r"\1", path)
     try:
         if kind.name in ("date", "datetime", "time") and (kind.format or kind.timezone):

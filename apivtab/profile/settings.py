@@ -16,7 +16,7 @@ PAGING_SETTINGS = (
     *(*_STRATEGY_SETTINGS, "enablepaging", "pagesize", "errorpath", "retrypath", "notfound"),
     *("onrepeat", "onshort", "onemptypage", "onemptycursor", "onmissingrows", "onbadreply", "onfailure"),
 )
-_SETTINGS = (
+SETTINGS = (
     *(*ROW_PATH_SETTINGS, *PAGING_SETTINGS, "subrepeatelement", "datamodel", "format", "elementmappath"),
     *("elementmapname", "uri", "method", "contenttype", "data", "header:name", "header:value", "paramname"),
     *("paramvalue", "authscheme", "user", "password", "timeout", "rows@next"),
@@ -33,12 +33,12 @@ def check_settings(usage: Usage) -> Iterator[str]:
                     check_path(text.strip(), row=setting != "elementmappath")
             except ProfileError as error:
                 raise place.fault(str(error)) from None
-    for name in sorted(usage.never_read().difference(_SETTINGS, _WITHOUT_EFFECT, usage.declared)):
+    for name in sorted(usage.never_read().difference(SETTINGS, _WITHOUT_EFFECT, usage.declared)):
         for _, place in usage.constants(name)[:1]:
             is_like_paging = name.startswith(("page", "hasmore")) and name.endswith(
                 ("path", "pth", "param", "parm", "params")
             )
             if is_like_paging and (mend := suggestion(name, _STRATEGY_SETTINGS)):
                 raise place.fault(f"the setting {name} is not supported.{mend}")
-            if mend := suggestion("uri" if name == "url" else name, _SETTINGS):
+            if mend := suggestion("uri" if name == "url" else name, SETTINGS):
                 yield f"{place}: nothing reads {name}.{mend}"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from apivtab.errors import MissingInput, ProfileError
 from apivtab.profile import Endpoint
+from apivtab.profile.settings import SETTINGS
 from apivtab.scan.binding import Binding
 from apivtab.script.host import Call
 from apivtab.script.items import slots
@@ -65,7 +66,8 @@ class Template:
 
     def _variable(self, name: str) -> Text | None:
         value = self._call.variables.get(name)
-        if value is None or is_unset(value):
+        # An input may well be named `method` or `format`, beside the setting.
+        if value is None or is_unset(value) or (name in SETTINGS and name in self._endpoint.parameters):
             return None
         return None if any(each.name == name for each in find_placeholders(with_holes(value))) else value
 

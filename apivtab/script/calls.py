@@ -74,7 +74,9 @@ def results(call: Statement, settings: dict[str, Text], evaluator: Evaluator, ho
         settings, mapped = token_request(settings, lambda name: evaluator.read(Name(CONNECTION, name))), TOKEN_FIELDS
     paths = _fields(usage, {**host.paths, **usage.paths, **mapped})
     width = len(host.columns) if usage.emits else 0
-    layout = {name: (n, _is_credential(name, usage, evaluator.usage)) for n, name in enumerate(paths, width)}
+    # A login answers with one record. In a list, a session or a token is data.
+    of_list = {name: (n, False) for n, name in enumerate(paths, width)}
+    of_one = {name: (n, _is_credential(name, usage, evaluator.usage)) for n, name in enumerate(paths, width)}
     request = Call(
         format=FETCHING_OPS.get(op, "json"),
         settings=settings,
@@ -88,7 +90,7 @@ def results(call: Statement, settings: dict[str, Text], evaluator: Evaluator, ho
         variables=evaluator.scope.named[INPUT].values | evaluator.scope.settings() | settings,
         missing=tuple(evaluator.missing),
     )
-    yield from (Results(rows, layout, width) for rows in host.fetch(request) if rows)
+    yield from (Results(rows, of_list if len(rows) > 1 else of_one, width) for rows in host.fetch(request) if rows)
 
 
 def _fields(call: CallUsage, known: Mapping[str, str]) -> dict[str, str]:

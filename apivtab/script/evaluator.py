@@ -50,6 +50,8 @@ class Evaluator:
         )
 
     def target(self, statement: Statement) -> Name:
+        if (name := self.usage.fixed_targets.get(id(statement))) is not None:
+            return name
         return split_name(self.text(statement, "attr"), self.usage.declared, self.text(statement, "item"))
 
     def read(self, name: Name) -> Text | None:

@@ -21,6 +21,7 @@ from apivtab.values.text import Piece, Text, literal, plain, unset, without_marg
 # What running a statement gives: a pushed item, a page of finished rows, text for the `set` around it,
 # or None just before a request, so that the rows so far reach the reader first.
 Output = Iterator[Item | list[Row] | Piece | None]
+_RUN_BY_PARENT = ("first", "last", "catch", "finally")
 
 
 class _Leave(Exception):
@@ -148,6 +149,7 @@ class Executor:
 
     def _loop(self, loop: Statement, turns: Iterable[dict[str, Text] | None]) -> Output:
         """Runs the body with each turn's values. A None among them is passed on."""
+        body = [statement for statement in loop.body if statement.keyword not in _RUN_BY_PARENT]
         index, latest = 0, None
         for values in turns:
             if values is None:
@@ -156,11 +158,14 @@ class Executor:
             index, latest = index + 1, values
             self._evaluator.steps.take()
             values["_index"] = literal(str(index))
+            self._scope.loop_values.append(values)
             try:
-                yield from self._with_values(values, (*loop.bodies("first"), *loop.body) if index == 1 else loop.body)
+                yield from self._block((*loop.bodies("first"), *body) if index == 1 else body)
             except _Leave as leave:
                 if leave.breaks:
                     return
+            finally:
+                self._scope.loop_values.pop()
         if latest is not None:
             yield from self._with_values(latest, loop.bodies("last"))
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from apivtab.errors import ProfileError
 from apivtab.script.expressions import Template, constant, expressions_in, parse_template
 from apivtab.script.formatters import check_formatter
-from apivtab.script.limits import MAX_FILES_USED, MAX_INCLUDE_DEPTH
+from apivtab.script.limits import MAX_FILE_BYTES, MAX_FILES_USED, MAX_INCLUDE_DEPTH
 from apivtab.script.markup import MAX_DEPTH, Element, Place, parse_markup
 from apivtab.script.suggestions import suggestion
 
@@ -111,10 +111,10 @@ def walk(statements: tuple[Statement, ...]) -> Iterator[Statement]:
 
 
 class _Parser:
-    def __init__(self, read: Callable[[str], str | None], within: tuple[str, ...], used: list[str]) -> None:
+    def __init__(self, read: Callable[[str], str | None], within: tuple[str, ...], used: list[int]) -> None:
         self.read = read
         self.within = within
-        self.used = used
+        self.used = used  # The size of each file read so far, for this table.
         self.info: dict[str, str] = {}
         self.declarations: list[Element] = []
         self.selects: list[Statement] = []
@@ -139,8 +139,7 @@ class _Parser:
     def file(self, name: str, asked_at: Place) -> list[Statement]:
         if name.lower() in self.within:
             raise asked_at.fault(f"{name} includes or calls itself, which would never end.")
-        self.used.append(name)
-        if len(self.within) >= MAX_INCLUDE_DEPTH or len(self.used) > MAX_FILES_USED:
+        if len(self.within) >= MAX_INCLUDE_DEPTH or len(self.used) >= MAX_FILES_USED:
             raise asked_at.fault(f"files may use others {MAX_INCLUDE_DEPTH} deep, and {MAX_FILES_USED} times in all.")
         try:
             source = self.read(name)
@@ -148,6 +147,11 @@ class _Parser:
             raise error if error.file else asked_at.fault(str(error)) from None
         if source is None:
             raise asked_at.fault(f"the profile has no file {name}. Put it in the profile's folder.")
+        self.used.append(len(source))
+        if sum(self.used) > MAX_FILE_BYTES:
+            raise asked_at.fault(
+                f"with the files that it uses, the script is over {MAX_FILE_BYTES >> 20} MB, the limit."
+            )
         roots = parse_markup(source, name)
         if not roots:
             raise Place(name, 1).fault("there is no script in this file. It should start with <api:script>.")

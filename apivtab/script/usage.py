@@ -8,7 +8,7 @@ from apivtab.script.expressions import Step, constant, expressions_in
 from apivtab.script.flows import Flows
 from apivtab.script.formatters import CHANGING
 from apivtab.script.markup import Place
-from apivtab.script.names import ANY, AUTH, CONNECTION, INPUT, NEXT, Name, name_of, names_read, names_written
+from apivtab.script.names import ANY, AUTH, CONNECTION, INPUT, NEXT, Name, name_of, names_read, names_written, target_of
 from apivtab.script.oauth import TOKEN_FIELDS, TOKEN_OPTIONS
 from apivtab.script.survey import CallUsage, Survey
 from apivtab.script.syntax import TOKEN_OPS, Script, Statement, walk
@@ -64,6 +64,12 @@ class Usage(Flows):
     def calls(self) -> dict[int, CallUsage]:
         own = self.assigned | self.declared | self.mapped | _BUILT_IN
         return Survey(self.columns, self.declared, own, set(self._reads)).calls(self.script)
+
+    @cached_property
+    def fixed_targets(self) -> dict[int, Name]:
+        """By the `id` of each statement whose `attr` is known before it runs."""
+        targets = ((id(s), target_of(s, self.declared)) for s in self.statements if "attr" in s.attributes)
+        return {key: name for key, name in targets if ANY not in str(name)}
 
     @cached_property
     def unknown(self) -> dict[str, Place]:

@@ -67,6 +67,11 @@ def test_a_soap_envelope_written_in_place(sent):
     )
 
 
+def test_an_input_may_share_a_settings_name(sent):
+    request = sent("method = 'list'", '<input name="method"/>', method="POST", data='{"method": {method}}')
+    assert (request.method, request.json) == ("POST", {"method": "list"})
+
+
 def test_a_range_reaches_a_body(sent):
     request = sent("size >= 3", SIZE, method="POST", data='{"range": {"gte": {low}, "lte": {high}}}')
     assert (request.target, request.json) == ("/t", {"range": {"gte": 3, "lte": None}})

@@ -167,6 +167,18 @@ def test_each_op_reads_an_address_or_a_file(api, connect, op, settings, reply):
     assert values(connect(**files, **{"a.txt": reply}), "SELECT * FROM t UNION ALL SELECT * FROM f") == [1, 1]
 
 
+def test_a_heading_by_its_internal_name(connect):
+    table = rsd('<attr name="price" other:internalname="Price/kg [EUR]"/>', op="csvproviderGet", URI="a.csv")
+    assert values(connect(t=table, **{"a.csv": "id,Price/kg [EUR]\n1,2.50\n"})) == ["2.50"]
+
+
+def test_a_login_s_token_is_masked(api, connect):
+    api.route("/login", {"session": "s3ss10n-value"})
+    script = call(sets(URI="API/gone?s=[session]") + call())
+    with pytest.raises(apivtab.ApiError, match=r"gone\?s=\*\*\*"):
+        rows(connect(t=rsd("id", URI="API/login", get=script)))
+
+
 def test_numbered_row_paths_with_a_child_of_their_own(api, connect):
     api.route("/t", {"line": [{"a": 1}], "bar": [{"b": 2, "parts": [{"c": 3}, {"c": 4}]}]})
     attrs = (

@@ -41,6 +41,8 @@ RUNAWAYS = {
     "calls": (call(op="calls.rsd"), "itself"),
     "nesting": ("<api:try>" * 5000, "nested"),
     "brackets": (sets(a="[a|def(" * 5000), "nested"),
+    "large": (" " * 3_000_000, ""),
+    "sum": ('<api:include file="large.rsd"/>' * 2, "4 MB"),
     "size": (" " * 5_000_000, "4 MB"),
 }
 UNDER_A_CAP = """
