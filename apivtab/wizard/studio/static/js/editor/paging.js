@@ -4,6 +4,7 @@ import { asSentence } from "../api.js";
 import { focusOn, h } from "../ui/dom.js";
 import { button, card, choice, field, notice, textBox } from "../ui/parts.js";
 
+const MOST_GUESSES = 3;
 const LINK_HEADER = "header:Link#next";
 /** The settings that name a field of the reply. */
 export const PAGING_FIELDS = {
@@ -73,7 +74,7 @@ export function verdictNotice({ verdict, draft }, lead) {
     verdict &&
     (verdict.paging === "failed"
       ? asSentence(verdict.summary)
-      : `Paging: ${verdict.summary.replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase())}`);
+      : `Paging: ${verdict.summary.replace(/^None:/, "None;").replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase())}`);
   return [(words || lead) && notice(verdict ? level : "good", lead, words), notes];
 }
 
@@ -107,7 +108,10 @@ export function pagingCard(editor) {
     setStrategy(draft.paging, "none");
     Object.assign(draft.paging, guess.paging);
   });
-  const guesses = editor.verdict?.paging === "proven" ? [] : (editor.fields?.guesses ?? []);
+  // A guess that rests on no field of the reply is only worth trying, which "Try page two" does.
+  const isGrounded = (guess) => Object.keys(guess.paging).some((name) => name in PAGING_FIELDS);
+  const isSettled = ["proven", "single"].includes(editor.verdict?.paging);
+  const guesses = isSettled ? [] : (editor.fields?.guesses ?? []).filter(isGrounded).slice(0, MOST_GUESSES);
   const offers = guesses.map((guess) => button(guess.summary, () => adopt(guess), { kind: "small" }));
   const prove = () => editor.attempt("Fetching page two", () => editor.prove());
   return card(

@@ -8,6 +8,11 @@ import { columnsAt, toggleColumn } from "./columns.js";
 import { PAGING_FIELDS, togglePagingField } from "./paging.js";
 import { absolute } from "./paths.js";
 
+/** `*` stands for each member of an object that is keyed by data. */
+function canBeRows(node) {
+  return node.kind !== "value" || node.name === "*";
+}
+
 export function tree(editor) {
   const { draft, folded } = editor;
   const pathOf = (node) => absolute(node.path, draft);
@@ -44,7 +49,7 @@ export function tree(editor) {
   const fold = (item) => select(item, () => folded.set(item.node.path, item.isOpen));
   const tick = (item) => select(item, () => toggleColumn(editor, item.node));
   async function useAsRows(item) {
-    if (item.node.kind === "value" || (pathOf(item.node) === rowPath && draft.row_path && draft.columns.length)) return;
+    if (!canBeRows(item.node) || (pathOf(item.node) === rowPath && draft.row_path && draft.columns.length)) return;
     const text =
       "The file's own columns will be removed when you save. Keep them to change only the repeating element.";
     const question = { title: "Replace the columns too?", text, verb: "Replace", refusal: "Keep", danger: true };
@@ -111,7 +116,7 @@ export function tree(editor) {
   }
 
   function uses({ node }) {
-    if (node.kind !== "value") {
+    if (canBeRows(node)) {
       return button("Rows", () => useAsRows(current), { kind: "small", "aria-pressed": pathOf(node) === rowPath });
     }
     return Object.entries(PAGING_FIELDS).map(([name, label]) => {
