@@ -23,7 +23,7 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html|head>|h1>)", re.IGNORECASE)
+_HTML = rb"(?i)(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html|head>|h1>)"
 
 
 class Unreadable(Exception):
@@ -96,7 +96,7 @@ class TreeReader(Reader):
 
 
 def is_html(body: bytes) -> bool:
-    return bool(_HTML.match(body))
+    return bool(re.match(_HTML, body))
 
 
 def encoding_of(body: bytes, charset: str | None) -> str:

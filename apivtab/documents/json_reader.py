@@ -19,8 +19,8 @@ from apivtab.documents.places import Place, Rows, scatter
 from apivtab.documents.shape import Page, Shape
 
 _split_lines = msgspec.json.Decoder(msgspec.Raw).decode_lines
-_STRING_OR_CONSTANT = re.compile(rb'"(?:[^"\\]++|\\.)*+"|(NaN|-?Infinity)', re.DOTALL)
-_ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2})|.)", re.IGNORECASE)
+_STRING_OR_CONSTANT = rb'(?s)"(?:[^"\\]++|\\.)*+"|(NaN|-?Infinity)'
+_ESCAPE = rb"(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2})|.)"
 
 
 class JsonReader(TreeReader):
@@ -176,7 +176,7 @@ def _digest_array(body: bytes, layout: Layout) -> bytes | None:
 def _mend(body: bytes) -> bytes:
     """What common encoders write and JSON forbids: half a surrogate pair becomes U+FFFD, NaN and Infinity text."""
     if re.search(rb"\\u[dD]", body):
-        body = _ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], body)
+        body = re.sub(_ESCAPE, lambda match: rb"\ufffd" if match[1] else match[0], body)
     if (b"NaN" in body or b"Infinity" in body) and body.rstrip()[-1:] in b"]}":
-        body = _STRING_OR_CONSTANT.sub(lambda match: b'"%s"' % match[1] if match[1] else match[0], body)
+        body = re.sub(_STRING_OR_CONSTANT, lambda match: b'"%s"' % match[1] if match[1] else match[0], body)
     return body

@@ -65,9 +65,9 @@ class Path(Struct, frozen=True):
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _BRACKET = rf"""\[(?:{_QUOTED}|\[(?:{_QUOTED}|[^][])*\]|[^][])*+\]"""
 _SLASH_TOKEN = re.compile(rf"{_BRACKET}|/+|[^/[]+|\[")
-_DOT_TOKEN = re.compile(rf"{_BRACKET}|\.+|{_QUOTED}|[^.[]+|\[")
+_DOT_TOKEN = rf"{_BRACKET}|\.+|{_QUOTED}|[^.[]+|\["
 _LIST_ITEM = re.compile(rf"(?:{_BRACKET}|[^;])+")
-_WHERE = re.compile(rf"([^=!<>()'\"]+?)\s*=\s*({_QUOTED}|-?[\d.]+)")
+_WHERE = rf"([^=!<>()'\"]+?)\s*=\s*({_QUOTED}|-?[\d.]+)"
 _JSONPATH = re.compile(r"\$$|[$@][.[]")
 
 
@@ -107,7 +107,7 @@ def parse_path(text: str) -> Path:
     text = text.strip()
     jsonpath = bool(_JSONPATH.match(text))
     absolute = text.startswith("$" if jsonpath else "/")
-    tokens = _DOT_TOKEN.findall(text[1:]) if jsonpath else _SLASH_TOKEN.findall(text)
+    tokens = re.findall(_DOT_TOKEN, text[1:]) if jsonpath else _SLASH_TOKEN.findall(text)
     steps: list[Step] = []
     ups = 0
     for deep, name, quoted, picks in _segments(tokens, "." if jsonpath else "/", text):
@@ -175,7 +175,7 @@ def _pick(inside: str, text: str, jsonpath: bool) -> Pick | None:
 
         compile_query(f"[{inside}]")
         return Query(f"[{inside}]")
-    if where := _WHERE.fullmatch(inside):
+    if where := re.fullmatch(_WHERE, inside):
         return Where(parse_path(where[1]), _unquote(where[2]) if where[2][0] in "'\"" else where[2])
     if re.search(r"[=<>(@'\"]", inside) or (jsonpath and "," in inside):
         _refuse(text, f"[{inside}] is not supported. Use [0], [-1], ['key'], [name='value'] or [?(@.n > 1)]")

@@ -9,8 +9,8 @@ from apivtab.http.messages import Reply
 # The server cannot do it now or later.
 _LASTING_FAULTS = frozenset({501, 505, 506, 508, 510, 511})
 _REMAINING = re.compile(r"(?:x-)?rate-?limit-(?:requests-)?remaining(?:-requests)?")
-_STRUCTURED = re.compile(r"\b(?:r|remaining)=(\d+)\s*[;,]\s*(?:t|reset)=(\d+)")
-_DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
+_STRUCTURED = r"\b(?:r|remaining)=(\d+)\s*[;,]\s*(?:t|reset)=(\d+)"
+_DURATION = r"(\d+(?:\.\d+)?)(ms|s|m|h)"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 # No wait is this long, so a larger number is a Unix time.
 _UNIX_TIME = 1e9
@@ -36,7 +36,7 @@ def _quota(reply: Reply) -> tuple[int | None, str | None]:
     names = [name for name in reply.headers if "limit" in name]
     if not names:
         return None, None
-    quotas = [(int(left), reset) for left, reset in _STRUCTURED.findall(reply.headers.get("ratelimit", ""))]
+    quotas = [(int(left), reset) for left, reset in re.findall(_STRUCTURED, reply.headers.get("ratelimit", ""))]
     for name in filter(_REMAINING.fullmatch, names):
         if (left := _number(reply.headers[name])) is not None:
             reset = name.replace("remaining", "reset")
@@ -53,8 +53,8 @@ def _seconds_until(text: str | None, reply: Reply) -> float | None:
     number = _number(text)
     if number is not None and number < _UNIX_TIME:
         return number if number >= 0 else None
-    if not _DURATION.sub("", text):
-        return sum(float(count) * _SECONDS[unit] for count, unit in _DURATION.findall(text))
+    if not re.sub(_DURATION, "", text):
+        return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION, text))
     moment = _date(text) if number is None else number / 1000 if number > 1000 * _UNIX_TIME else number
     if moment is None:
         return None

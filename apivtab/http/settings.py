@@ -17,7 +17,7 @@ HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 
 _DEFAULT_CONCURRENCY = 16
 _NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
-_RATE = re.compile(rf"{_NUMBER}(?:\s*(?:/|per)\s*{_NUMBER}?\s*(s|sec|second|m|min|minute|h|hr|hour|d|day)s?)?")
+_RATE = rf"{_NUMBER}(?:\s*(?:/|per)\s*{_NUMBER}?\s*(s|sec|second|m|min|minute|h|hr|hour|d|day)s?)?"
 _SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmg])i?)?b?")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
@@ -92,7 +92,7 @@ def _rate(options: Options) -> Rate | None:
     text = options.get("RateLimit")
     if text is None:
         return None
-    match = _RATE.fullmatch(text.strip().lower())
+    match = re.fullmatch(_RATE, text.strip().lower())
     rate = Rate(float(match[1]), float(match[2] or 1) * _SECONDS[(match[3] or "s")[0]]) if match else None
     if rate is None or not 0 < rate.count < math.inf or not 0 < rate.seconds < math.inf:
         raise OptionError(f"option RateLimit must look like 10/s, 100/min or 5000/h, not {text!r}.")
