@@ -70,9 +70,14 @@ def test_a_default_never_stands_in_for_a_value_that_sqlite_withholds(api, profil
         with pytest.raises(apsw.SQLError, match="Write the subquery as a join"):
             db.execute(text, values)
     shell(attach)
-    with contextlib.suppress(SqlError):  # Older versions do hand the value over.
-        assert shell(sql) == [(1,), (2,)]
+    with pytest.raises(SqlError, match="the OR as a UNION"):
+        shell(sql)
+    with contextlib.suppress(SqlError):  # Whether this OR is split depends on the version.
+        assert shell(sql.replace("IN (SELECT 'a')", "= 'a'")) == [(1,), (2,)]
+    either = "(repo = 'a' AND b = 'p' AND x = 1) OR (repo = 'a' AND b = 'q' AND x = 2)"
+    assert shell(f"SELECT x FROM t WHERE {either}") == [(1,), (2,)]
     assert not any("z" in call for call in api.calls)
+    assert shell("SELECT DISTINCT t.b, u.b FROM t, t u WHERE t.b = 'p' AND (u.x = 1 OR u.x > 1)") == [("p", "z")]
 
 
 def test_only_a_reader_causes_requests(api, profile, shell):

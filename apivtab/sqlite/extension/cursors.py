@@ -10,6 +10,7 @@ from apivtab.scan.supply import Unavailable
 from apivtab.script.items import Row
 from apivtab.sqlite.extension.channel import Channel
 from apivtab.sqlite.extension.execution import HostExecution
+from apivtab.sqlite.extension.planning import Planning
 from apivtab.sqlite.extension.surroundings import Surroundings
 
 Batch = tuple[Sequence[int], list[Row]]  # The columns that the rows hold, and the rows; none at the end.
@@ -33,8 +34,9 @@ class _Open:
 
 
 class Cursors:
-    def __init__(self, host: Channel) -> None:
+    def __init__(self, host: Channel, planning: Planning) -> None:
         self._host = host
+        self._planning = planning
         self._open: dict[int, _Open] = {}
         # By the number of a cursor not yet used: the closed one whose statement it may be going on with.
         self._inherited: dict[int, _Open] = {}
@@ -82,7 +84,7 @@ class Cursors:
             if each and (each.statement == statement or each.execution.deadline):
                 return each.execution
         Surroundings.of(self._host).enter()
-        return HostExecution.running(self._host)
+        return HostExecution.running(self._host, self._planning)
 
     def _known(self, number: int) -> _Open:
         if number not in self._open:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from apivtab.errors import Error
+from apivtab.errors import Error, NotSupportedError
 from apivtab.sqlite.execution import AnyExecution, Bindings
 from apivtab.sqlite.extension.channel import Channel
+from apivtab.sqlite.extension.planning import Planning
 
 _EXPLAIN = ("", "EXPLAIN ", "EXPLAIN QUERY PLAN ")
 # A recursive query, or another virtual table such as generate_series.
@@ -18,25 +19,34 @@ _MAY_BE_ENDLESS = re.compile(r'RECURSIVE STEP|VIRTUAL TABLE INDEX \w+:(?!\{"colu
 class HostExecution(AnyExecution):
     """Its SQL is empty where that is not certain. It is then one of the `candidates`."""
 
-    def __init__(self, host: Channel, sql: str, candidates: Sequence[str] = ()) -> None:
+    def __init__(self, host: Channel, planning: Planning, sql: str, candidates: Sequence[str] = ()) -> None:
         super().__init__(sql)
         self._host = host
+        self._planning = planning
         self._candidates = candidates
         # While it is rehearsed: when that must end.
         self.deadline: float | None = None
 
     @staticmethod
-    def running(host: Channel) -> "HostExecution":
+    def running(host: Channel, planning: Planning) -> "HostExecution":
         under_way = host.ask("statements")
-        return HostExecution(host, _stepping(under_way), [sql.decode(errors="replace") for sql, *_ in under_way])
+        candidates = [sql.decode(errors="replace") for sql, *_ in under_way]
+        return HostExecution(host, planning, _stepping(under_way), candidates)
 
     def is_interrupted(self) -> bool:
         return self._host.is_interrupted()
 
     def may_withhold(self, column: str) -> bool:
-        if self.sql:
-            return super().may_withhold(column)
-        return any(HostExecution(self._host, sql).may_withhold(column) for sql in self._candidates)
+        if not self.sql:
+            return any(HostExecution(self._host, self._planning, sql).may_withhold(column) for sql in self._candidates)
+        if super().may_withhold(column):
+            return True
+        if column in self._passed_over:
+            raise NotSupportedError(
+                f"this version of SQLite does not pass on the values that the OR gives for {column}. "
+                "Write the OR as a UNION, or repeat the other conditions in each of its branches."
+            )
+        return False
 
     def _rows(self, sql: str, bindings: Bindings, explain: int) -> Sequence[Sequence[Any]]:
         return self._host.query(_EXPLAIN[explain] + sql)
@@ -49,6 +59,13 @@ class HostExecution(AnyExecution):
             return self._host.ask("query", sql, seconds)[1] is None
         finally:
             self.deadline = None
+
+    @cached_property
+    def _passed_over(self) -> set[str]:
+        try:
+            return self._planning.passed_over(self.query_plan)
+        except Error:  # Such as a statement that has just made the table that it names.
+            return set()
 
     @cached_property
     def _may_run_away(self) -> bool:

@@ -13,13 +13,13 @@ from collections.abc import Callable
 from typing import Any
 
 from apivtab.errors import Error, InterfaceError
-from apivtab.scan import Constraint, Plan, choose_plan
+from apivtab.scan import Plan
 from apivtab.scan.binding import Argument
 from apivtab.scan.supply import Unavailable
 from apivtab.sqlite.extension.catalog import Catalog
 from apivtab.sqlite.extension.channel import PROTOCOL, Channel, HostGone
 from apivtab.sqlite.extension.cursors import Batch, Cursors
-from apivtab.sqlite.schema import OPERATORS, columns_used
+from apivtab.sqlite.extension.planning import Planning
 from apivtab.values.dates import compare_instants, instant_text, parse_instant
 
 _SOCKET = 3
@@ -29,7 +29,8 @@ _WATCH_SECONDS = 0.25
 class Worker:
     def __init__(self, peer: socket.socket) -> None:
         self._host = Channel(peer, self._handle, self._refuse)
-        self._cursors = Cursors(self._host)
+        self._planning = Planning()
+        self._cursors = Cursors(self._host, self._planning)
         self._catalog = Catalog(self._host, self._cursors.are_reading)
         self._understands = False
         self._calls: dict[str, Callable[..., object]] = {
@@ -65,18 +66,8 @@ class Worker:
     def _refuse(self, error: Exception) -> None:
         self._host.send("error", _printable(_cause(error)))
 
-    def _plan(self, number: int, shown: list[Any], order: list[Any], distinct: int, bits: int) -> tuple[object, ...]:
-        table = self._catalog.table(number)
-        constraints = [
-            Constraint(column, OPERATORS.get(operator, "a function"), bool(usable), collation, bool(is_in), bool(known))
-            for column, operator, usable, collation, is_in, known in shown
-        ]
-        used = columns_used({bit for bit in range(64) if bits >> bit & 1}, table.endpoint)
-        # GROUP BY and DISTINCT come as an order too, but gain nothing from the server's.
-        choice = choose_plan(table, constraints, used, [(-1 if distinct else at, bool(down)) for at, down in order])
-        plan = choice.plan
-        arguments = [(*argument, term.is_list) for argument, term in zip(choice.arguments, plan.terms, strict=True)]
-        return arguments, plan.to_text(), float(choice.cost), choice.rows, plan.order is not None
+    def _plan(self, table: int, *question: Any) -> tuple[object, ...]:
+        return self._planning.plan(self._catalog.table(table), *question)
 
     def _filter(self, cursor: int, table: int, statement: int, plan: str, arguments: list[Argument]) -> Batch:
         return self._cursors.filter(cursor, self._catalog.table(table), statement, Plan.from_text(plan), arguments)
