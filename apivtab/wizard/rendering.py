@@ -16,7 +16,7 @@ _ROOT = (
 _OPS = {"json": "jsonproviderGet", "ndjson": "jsonproviderGet", "xml": "xmlproviderGet", "csv": "csvproviderGet"}
 _IN_ATTRIBUTE = {'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-_BRACKETS = re.compile(r"(\[_(?:connection|input|auth)\.[^][]*\]|\[\s*(?:[-\d*]*)\s*\](?<!\\\]))|(\\?)([][])")
+_BRACKETS = re.compile(r"(\[_(?:connection|input|auth)\.[^][]*\])|(\[[-\d*]*\])|(\\?)([][])")
 _READABLE_IN_QUERY = ",:/@$!*'()"
 
 
@@ -126,7 +126,7 @@ def _input(parameter: Parameter) -> str:
 
 
 def _set(name: str, value: str) -> str:
-    value = _literal_brackets(value)
+    value = _literal_brackets(value, is_template=name in ("URI", "data") or name.startswith("Header:Value"))
     if name != "data":
         return f"<api:set{_attributes(attr=name, value=value)}/>"
     # A body reads best as it was written, with its quotes and line breaks.
@@ -134,9 +134,15 @@ def _set(name: str, value: str) -> str:
     return f'<api:set attr="data">{f"<![CDATA[{value}]]>" if is_markup else escape(value)}</api:set>'
 
 
-def _literal_brackets(text: str) -> str:
-    """Brackets would be read as expressions. Indexes are safe as they are, and `[_connection.x]` is meant as one."""
-    return _BRACKETS.sub(lambda found: found[1] or ("\\\\\\" if found[2] else "\\") + found[3], text)
+def _literal_brackets(text: str, *, is_template: bool) -> str:
+    """Brackets would be read as expressions. Indexes are safe, and in a request `[_connection.x]` is meant as one."""
+
+    def written(found: re.Match[str]) -> str:
+        if found[1]:
+            return found[1] if is_template else f"\\{found[1][:-1]}\\]"
+        return found[2] or ("\\\\\\" if found[3] else "\\") + found[4]
+
+    return _BRACKETS.sub(written, text)
 
 
 def _attributes(**named: str) -> str:

@@ -1,6 +1,7 @@
 """Runs a table's own scan for a few pages, with no read-ahead, so that each request can be counted and shown."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
@@ -78,10 +79,12 @@ class Runner:
         pushed: Key = (),
         order: tuple[int, bool] | None = None,
         settings: Mapping[str, str] | None = None,
+        rewritten: Mapping[str, int] | None = None,
     ) -> Run:
         """Reads the visible columns. `pushed` comparisons are sent, and not made again here as SQLite would.
 
-        `settings`, by lower-case name, replace those of the file; an empty one removes it.
+        `settings`, by lower-case name, replace those of the file; an empty one removes it. `rewritten` are
+        other numbers for query parameters that the file's address spells out.
         """
         columns = table.endpoint.columns
         visible = [index for index, column in enumerate(columns) if not column.hidden]
@@ -95,6 +98,7 @@ class Runner:
             supply = _Recording(self, self._replies, run, pages, table.source.profile.options.secrets)
             scan = _Varied(context, binding, run.columns, supply)
             scan.settings = {name: literal(text) for name, text in (settings or {}).items()}
+            scan.rewritten = rewritten or {}
             for rows in scan.batches():
                 run.rows += [_with_echoes(row, echoed) for row in rows] if echoed else rows
             run.complete = True
@@ -118,9 +122,14 @@ class Runner:
 
 class _Varied(Scan):
     settings: Mapping[str, Text]
+    rewritten: Mapping[str, int]
 
     def fetch(self, call: Call) -> Iterator[list[Row]]:
-        return super().fetch(call._replace(settings={**call.settings, **self.settings}) if call.primary else call)
+        settings = {**call.settings, **self.settings}
+        for name, number in self.rewritten.items() if "uri" in settings else ():
+            pair = re.compile(rf"(?<=[?&]{re.escape(name)}=)\d+")
+            settings["uri"] = tuple(piece._replace(text=pair.sub(str(number), piece.text)) for piece in settings["uri"])
+        return super().fetch(call._replace(settings=settings) if call.primary else call)
 
 
 class _Recording(Supply):

@@ -47,7 +47,8 @@ def start_draft(source: str, name: str | None, given: Mapping[str, str]) -> tupl
     for key, value in merged.items():
         if key in inputs:
             inputs[key].example = read_options({key: value}, expand=True)[key]
-        elif not _moved_into(draft, key, value):
+        is_login = key == "user" and "authscheme" in merged
+        if is_login or (key not in inputs and not _moved_into(draft, key, value)):
             options[spelled.get(key, key)] = value
     options |= _lift_from_body(draft, options)
     for each in draft.inputs:

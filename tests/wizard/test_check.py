@@ -139,6 +139,18 @@ SCRIPTED = (
             listing(),
             "id 11",
         ),
+        (
+            rsd(KEY, RepeatElement="/items", before=SCRIPTED.replace("[_input.limit]", "20"), get=STEPS_OF_20),
+            listing(),
+            "page 2 is asked for at offset=20",
+        ),
+        (
+            rsd(KEY, URI="API/t?per_page=15", RepeatElement="/items", pagenumberparam="p"),
+            lambda seen: {
+                "items": ROWS[(int(seen.query["p"]) - 1) * (n := int(seen.query["per_page"])) :][: min(n, 10)]
+            },
+            "id 11",
+        ),
         (table(), lambda _: Answer({"message": "gone"}, 410), "gone"),
     ],
     ids=lambda value: value if isinstance(value, str) and "<" not in value else "",

@@ -17,6 +17,7 @@ SHAPES = {
     "root array": (PETS, *PET_ROWS),
     "beside a longer list of links": ({"links": [{"href": str(n)} for n in range(9)], "pets": PETS}, *PET_ROWS),
     "beside included records": ({"data": PETS, "included": [{"a": n, "b": n} for n in range(30)]}, *PET_ROWS),
+    "under a key like an expression": ({"[_connection.x]": {"[a]": PETS}}, *PET_ROWS),
     "nested": ({"response": {"status": "ok", "body": {"pets": PETS}}}, *PET_ROWS),
     "beside a request's id": ({"id": "r-7", "results": PETS}, *PET_ROWS),
     "edges": ({"data": {"pets": {"edges": [{"node": pet} for pet in PETS]}}}, *PET_ROWS),

@@ -1,6 +1,7 @@
 """Whether paging reaches every row."""
 
 from collections.abc import Iterator
+from urllib.parse import parse_qsl
 
 from apivtab.documents import lookup
 from apivtab.errors import Error
@@ -12,7 +13,7 @@ from apivtab.wizard.checking.subject import Subject
 from apivtab.wizard.draft import Finding
 from apivtab.wizard.inference import guess_paging, trees
 from apivtab.wizard.inference.guesses import is_usual_size
-from apivtab.wizard.inference.hints import LINK_HEADER, SIZE, envelope, hints_in
+from apivtab.wizard.inference.hints import LINK_HEADER, POSITION_OFFSET, SIZE, envelope, hints_in
 from apivtab.wizard.runs import Row, Run
 
 _PATH_SETTINGS = ("pageurlpath", "pagetokenpath", "pagetotalpath", "pagelastpath", "hasmorepath")
@@ -32,7 +33,7 @@ def check_paging(subject: Subject, *, compare: bool = True) -> Iterator[Finding]
     if subject.base.complete:
         yield from [*_past_the_end(subject, exchange), *_other_paging(subject, exchange)][:1]
     yield from _before_the_start(subject, exchange)
-    yield from _other_size(subject, exchange.pager)
+    yield from [*_other_size(subject, exchange.pager), *_strides(subject, exchange)][:1]
 
 
 def _unmatched_paths(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
@@ -132,6 +133,12 @@ def _other_size(subject: Subject, pager: Pager) -> Iterator[Finding]:
     pages = 2 * len(base.replies) + 1 if base.complete else len(base.replies)
     if pager.size_param or pager.size is not None:
         run = subject.run(pages, settings={"pagesize": str(size)})
+    elif (
+        pager.counts
+        and (written := [name for name in _query(base.log[0].url) if SIZE.fullmatch(trees.plain(name))])
+        and not own
+    ):
+        run = subject.run(pages, rewritten={written[0]: size})
     elif own and len(base.replies) > 1:
         run = subject.run(pages, pushed=((own[0], "=", size),))
     else:
@@ -153,6 +160,32 @@ def _other_size(subject: Subject, pager: Pager) -> Iterator[Finding]:
         )
         mend = "Check the paging settings, and that the API keeps its rows in a fixed order."
         yield _lost(subject, cause, only_there or only_here, "pagesize", mend)
+
+
+def _strides(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
+    """A script that adds a fixed number to its offset skips rows when the API gives fewer."""
+    base = subject.base
+    if not subject.draft or not subject.table.endpoint.usage.pages_itself or not any(base.pages[1:2]):
+        return
+    first, second = (_query(reply.url) for reply in base.replies[:2])
+    records = exchange.pages.reader.read(base.replies[0].body, base.replies[0].charset).count
+    for name, value in second.items():
+        is_offset = POSITION_OFFSET.fullmatch(trees.plain(name)) or name == "start"
+        if (
+            is_offset
+            and value.isdecimal()
+            and (start := first.get(name, "1")).isdecimal()
+            and int(value) - int(start) > records
+        ):
+            message = (
+                f"rows are lost: page 1 has {records:,} rows, yet page 2 is asked for at {name}={value}. "
+                f"Set pageoffsetparam to {name} in place of rows@next: it advances by the rows received."
+            )
+            yield subject.finding("error", message, setting="rows@next")
+
+
+def _query(url: str) -> dict[str, str]:
+    return dict(parse_qsl(url.partition("?")[2]))
 
 
 def _new_rows(subject: Subject, run: Run) -> list[Row]:

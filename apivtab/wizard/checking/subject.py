@@ -20,8 +20,7 @@ _EXAMPLE_SIZE = 60
 class Subject:
     def __init__(self, table: Table, inputs: Mapping[str, str], runner: Runner, pages: int) -> None:
         self.table = table
-        self.runner = runner
-        self.pages = pages
+        self._runner = runner
         self.untried: list[str] = []  # Checks that the budget or the data left open.
         self._inputs = inputs
         self._telling: dict[tuple[int, ...], bool] = {}
@@ -35,8 +34,11 @@ class Subject:
         pushed: Key = (),
         order: tuple[int, bool] | None = None,
         settings: Mapping[str, str] | None = None,
+        rewritten: Mapping[str, int] | None = None,
     ) -> Run:
-        return self.runner.run(self.table, self._inputs, pages=pages, pushed=pushed, order=order, settings=settings)
+        return self._runner.run(
+            self.table, self._inputs, pages=pages, pushed=pushed, order=order, settings=settings, rewritten=rewritten
+        )
 
     def values(self, at: int) -> list[object]:
         return [row[at] for row in self.base.rows]

@@ -37,7 +37,8 @@ def check_table(table: Table, budget: int = BUDGET, listener: Callable[[LogEntry
         return Report(name, [Finding(level="warning", message=message, table=name, file=table.endpoint.file)])
     with closing(Runner()) as runner:
         runner.budget, runner.listeners = budget, [listener] if listener else []
-        subject = Subject(table, inputs, runner, pages=max(2, budget // 6))
+        has_filters = any(column.parameter and not column.echoes for column in table.endpoint.columns)
+        subject = Subject(table, inputs, runner, pages=max(2, budget // (6 if has_filters else 4)))
         base, found = subject.base, []
         if base.error:
             found.append(finding_of(base.error, name))
@@ -46,7 +47,7 @@ def check_table(table: Table, budget: int = BUDGET, listener: Callable[[LogEntry
             found += check_columns(subject)
         if base.rows and not base.error:
             # Half of what is left is kept for the filters.
-            runner.budget = (budget + runner.sent + 1) // 2 if any(each.parameter for each in base.columns) else budget
+            runner.budget = (budget + runner.sent + 1) // 2 if has_filters else budget
             found += check_paging(subject)
             runner.budget = budget
             found += check_pushdown(subject)
