@@ -35,7 +35,7 @@ from apivtab.profile.options import Options
 _DEFAULT_HEADERS = (("User-Agent", "apivtab"), ("Accept", "*/*"), ("Accept-Encoding", "gzip, deflate"))
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-_MOST_POOLS = 32
+_MOST_POOLS, _MOST_IDLE = 32, 64
 _NO_RETRIES = urllib3.Retry(False, redirect=False)
 
 
@@ -106,7 +106,7 @@ class Transport:
             raise
 
     def _new_pool(self, origin: str, proxy: Proxy | None, identified: bool) -> urllib3.HTTPConnectionPool:
-        settings: dict[str, Any] = {"timeout": self._timeout, "maxsize": self._settings.max_concurrency + 1}
+        settings: dict[str, Any] = {"timeout": self._timeout, "maxsize": _MOST_IDLE}
         if origin.startswith("https:") or (proxy and proxy.address.secure):
             settings["ssl_context"] = self.tls.identified if identified else self.tls.anonymous
         if proxy is None:

@@ -193,3 +193,13 @@ def test_a_bad_option_is_named(api, table, option):
     with pytest.raises(OptionError, match=name):
         ids(table(**{name: value}))
     assert api.calls == []
+
+
+def test_urllib3_never_has_the_address_to_log(api, table, caplog):
+    odd = b"HTTP/1.1 200 OK\r\n: no name\r\nConnection: close\r\n\r\n" + BODY
+    api.route("/t", lambda seen: seen.connection.sendall(odd) or HANG_UP)
+    with caplog.at_level("DEBUG", "urllib3"):
+        assert ids(table(AuthScheme="ApiKey", ApiKeyName="k", ApiKey="dummy-key", ApiKeyIn="query")) == [1, 2]
+    assert api.calls == ["/t?k=dummy-key"]
+    assert "Failed to parse headers" in caplog.text
+    assert "dummy-key" not in caplog.text
