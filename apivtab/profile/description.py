@@ -1,6 +1,6 @@
 """A parsed file, before any option is known."""
 
-from itertools import islice
+from itertools import count, islice
 from pathlib import PurePosixPath
 
 from msgspec import Struct
@@ -40,8 +40,9 @@ def describe(file: str, files: ProfileFiles) -> Description:
         new = read_declaration(element, warnings)
         # Paging state is never a column.
         same_kind = declared["input" if new.tag == "input" or new.name.lower() == NEXT else "attr"]
-        while (old := same_kind.get(new.name.lower())) and (old.path != new.path and new.tag != "input"):
-            new = new._replace(name=f"{new.name}_2")
+        if (old := same_kind.get(new.name.lower())) and old.path != new.path and new.tag != "input":
+            free = next(n for n in count(2) if f"{new.name}_{n}".lower() not in same_kind)
+            new = new._replace(name=f"{new.name}_{free}")
             warnings.append(f'{new.place}: "{old.name}" is declared twice, so this one is named "{new.name}".')
         same_kind.setdefault(new.name.lower(), new)
     attrs, inputs = declared["attr"], declared["input"]

@@ -43,7 +43,7 @@ class Exchange:
         context = self._context
         request = self._requests.at(self.pager, position, self.settings["format"])
         retry_when = self.pages.asks_for_retry if self.pager.rules.retries else None
-        return Order(context.client, request, retry_when, self.pages.reader, not self._call.emits, self._unread)
+        return Order(context.client, request, retry_when, self.pages.reader, not self._call.primary, self._unread)
 
     def read(self, request: Request, delivery: Delivery, may_be_absent: bool) -> Read:
         reply, read = delivery.reply, None

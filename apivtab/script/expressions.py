@@ -84,7 +84,7 @@ class _Parser:
                 parts += ["".join(text), found[0]]
                 text, position = [], found[1]
             else:
-                end = _end_of(_ORDINARY, self.source, position + 1)
+                end = _end_of(_SPACE if character.isspace() else _ORDINARY, self.source, position + 1)
                 text.append(self.source[position:end])
                 position = end
         return tuple(part for part in (*parts, "".join(text)) if part != ""), position

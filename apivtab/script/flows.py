@@ -17,6 +17,7 @@ _BRACED = re.compile(r"\{([^\W\d][\w.@-]*)\}")
 _IN_BRACES = re.compile(r"\{([^\W\d][\w.@-]*)")
 _MOST_SPELLINGS = 64
 _DEEPEST = 8
+_LONGEST = 1000
 
 
 class Flows:
@@ -91,10 +92,10 @@ class Flows:
         texts = [""]
         for part in template:
             for choices in self._own_text(part, depth) if isinstance(part, str) else [self._choices(part, depth)]:
-                joined = (t if _PAST_AUTHORITY.search(t) else (t + c)[:2000] for t in texts for c in choices)
+                joined = (text if _is_settled(text) else text + c[:_LONGEST] for text in texts for c in choices)
                 texts = list(dict.fromkeys(joined))[:_MOST_SPELLINGS]
-            if all(_PAST_AUTHORITY.search(text) for text in texts):
-                break
+                if all(map(_is_settled, texts)):
+                    return texts
         return texts
 
     def _own_text(self, text: str, depth: int) -> Iterator[list[str]]:
@@ -111,6 +112,11 @@ class Flows:
 def authority_names(address: str) -> set[str]:
     end = _PAST_AUTHORITY.search(re.sub(r"\{[^{}]*\}", lambda braces: "x" * len(braces[0]), address))
     return {placeholder.name for placeholder in find_placeholders(address[: end.start() if end else None])}
+
+
+def _is_settled(start: str) -> bool:
+    """Whether more text could no longer change an address's origin."""
+    return len(start) > _LONGEST or _PAST_AUTHORITY.search(start) is not None
 
 
 def _value_of(assignment: Statement) -> Template:

@@ -11,12 +11,12 @@ MAX_DEPTH = 64
 _GAP = r"[\s\u200b\ufeff]"
 _NAME = r"[^\s<>=/\"'\u200b\ufeff]+"
 _MARKUP = re.compile(r"<!--|<!\[CDATA\[|<\?|<!|<(/?)((?:[\w.-]+:)?[A-Za-z_][\w.-]*)")
-_ATTRIBUTE_NAME = re.compile(rf"{_GAP}*({_NAME}){_GAP}*={_GAP}*")
+_ATTRIBUTE_NAME = re.compile(rf"{_GAP}*+({_NAME}){_GAP}*+={_GAP}*+")
 # Most attributes need none of the care that the others get.
 _PLAIN_ATTRIBUTE = re.compile(r' +([\w:]+)="([^"<&]*)"(?= *(?:/?>|[\w:]+="))')
-_TAG_END = re.compile(rf"{_GAP}*(/?){_GAP}*>")
-_AFTER_VALUE = re.compile(rf"{_GAP}*(?:/{_GAP}*>|>|[\w:.#@-]+{_GAP}*={_GAP}*[\"'])|{_GAP}+[\w:.#@-]+{_GAP}*=")
-_UNQUOTED = re.compile(r"(?:\[[^\]\n]*\]|[^\s>])*?(?=\s|/?>)")
+_TAG_END = re.compile(rf"{_GAP}*+(/?){_GAP}*+>")
+_AFTER_VALUE = re.compile(rf"{_GAP}*+(?:/{_GAP}*+>|>|[\w:.#@-]+{_GAP}*+={_GAP}*+[\"'])|{_GAP}+[\w:.#@-]+{_GAP}*+=")
+_UNQUOTED = re.compile(r"(?:\[[^][\n]*\]|(?!/>)[^\s>])*+(?=\s|/?>)")
 _ENTITY = re.compile(r"&(?:(amp|lt|gt|quot|apos)|#([0-9]{1,7})|#[xX]([0-9a-fA-F]{1,6}));")
 _ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 _ENDINGS = {"<!--": "-->", "<![CDATA[": "]]>", "<?": "?>", "<!": ">"}

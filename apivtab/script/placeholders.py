@@ -31,10 +31,10 @@ def find_placeholders(outline: str, known: Container[str] | None = None) -> Iter
         return
     if known is not None and _is_graphql(outline):
         return
-    graphql = [m.span() for m in _QUERY_MEMBER.finditer(outline) if _is_graphql(m[1] or m[2] or "")]
+    outline = _QUERY_MEMBER.sub(lambda m: " " * len(m[0]) if _is_graphql(m[1] or m[2] or "") else m[0], outline)
     for match in _PLACEHOLDER.finditer(outline):
         name = match[1].lower()
-        if (known is not None and name not in known) or any(start <= match.start() < end for start, end in graphql):
+        if known is not None and name not in known:
             continue
         steps = parse_steps(match[3]) if match[3] else ()
         if steps is not None and (not match[2] or name == "refdate"):

@@ -1,17 +1,26 @@
 """Origins of addresses, and changes to a query that leave the rest of it as it was."""
 
+import re
+from functools import lru_cache
 from urllib.parse import quote, unquote_plus
 
 from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_AUTHORITY = re.compile(r"[^:/?#]+://[^\\/?#]*")
 
 
 def origin_of(url: str) -> str | None:
     """`scheme://host:port` as the transport will read it, or None if this is no http(s) address."""
+    start = _AUTHORITY.match(url)
+    return _parsed_origin(start[0]) if start else None
+
+
+@lru_cache(maxsize=64)
+def _parsed_origin(start: str) -> str | None:
     try:
-        parts = parse_url(url)
+        parts = parse_url(start)
     except LocationParseError:
         return None
     if parts.scheme not in _DEFAULT_PORTS or not parts.host:
