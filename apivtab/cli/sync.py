@@ -32,6 +32,7 @@ _REDRAW_SECONDS = 0.1
     help="Backfill the parts that are missing, one for each value: base=USD,GBP or refdate=2020-01-01..today.",
 )
 @click.option("--refresh", is_flag=True, help="Fetch everything, whatever mark, parts or pages were saved.")
+@click.option("--resume", is_flag=True, help="Go on from the pages of a run that was cut short, however old they are.")
 @click.option("--replace", is_flag=True, help="Allow losing a table that no sync made, or a column.")
 @click.option("--same-account", is_flag=True, help="Keep the mark and the parts although a secret option changed.")
 @click.option(

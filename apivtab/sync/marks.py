@@ -22,6 +22,8 @@ Lookback = timedelta | float
 
 # How far the API's clock is taken to be from ours, at most.
 _SKEW = timedelta(minutes=15)
+# Times that are read in the wrong zone may seem this old when they are new.
+_ZONES = timedelta(days=1)
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _AMOUNT = re.compile(
     r"(\d{1,18}(?:\.\d+)?)\s*(s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?)?", re.IGNORECASE
@@ -93,6 +95,9 @@ def advanced(earlier: Mark, stage: Stage, reading: Pass, selection: Selection, p
         usable = f"{column} GLOB '[0-9][0-9][0-9][0-9]-[0-1][0-9]-[0-3][0-9]*' AND date({column}) IS NOT NULL"
     else:
         usable = f"{column} <> '' AND {column} < x''"
+    if reading.unbroken_rows is not None:
+        # What came after a pause says nothing of the changes that the pages before it have had since.
+        usable += f" AND rowid <= {reading.unbroken_rows}"
     highest = stage.db.execute(f"SELECT max({column}) FROM rows WHERE {usable}").get
     if highest is None:
         return earlier
@@ -111,7 +116,7 @@ def advanced(earlier: Mark, stage: Stage, reading: Pass, selection: Selection, p
 def _by_the_clock(highest: str, moment: datetime, reading: Pass) -> Value:
     """A change that the pass missed was stamped after the pass began."""
     began, now = datetime.fromtimestamp(reading.started, UTC), datetime.fromtimestamp(time.time(), UTC)
-    if moment <= began - _SKEW or (reading.pages <= 1 and moment <= now):
+    if moment <= began - _ZONES or (reading.pages <= 1 and moment <= now):
         return highest
     # On the API's own clock, it began no more than its duration before the last change that it saw.
     return _spelled(moment - (now - began) if moment <= now else began - _SKEW, highest)

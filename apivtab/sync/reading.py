@@ -50,10 +50,12 @@ class Pass:
         self._unverified = resumed
         self._fetched = self.resumed_rows = resumed.rows if resumed else 0
         self.started = resumed.started if resumed else time.time()
+        self._began = time.time() - (resumed.seconds if resumed else 0)  # As if there had been no pause.
+        self.unbroken_rows = resumed.unbroken_rows if resumed else None  # None if it was never interrupted.
         self.first_rows = resumed.first_rows if resumed else None  # Those that the very first reply gave.
         self.pages = 1 if resumed else 0  # That had rows.
         self.scans: set[str] = set()
-        self.total: int | None = None
+        self.total = resumed.total if resumed else None
         self.total_fell = False
         self.repeats = 0  # Rows whose key an earlier one had.
 
@@ -89,16 +91,12 @@ class Pass:
         db = self._job.connection.sqlite
         catalog, pending = catalog_of(db), self._pending
         sql, bindings = self._job.selection.sql, self._job.bindings
-        outer, catalog.running = catalog.running, _WatchedExecution(self._job, self)
-        try:
-            with contextlib.closing(db.cursor()) as cursor:
-                cursor.row_trace = None
-                for row in cursor.execute(sql, bindings):
-                    pending.append(row)
-                    if len(pending) >= _BATCH_ROWS:
-                        self._flush()
-        finally:
-            catalog.running = outer
+        with catalog.running.during(_WatchedExecution(self._job, self)), contextlib.closing(db.cursor()) as cursor:
+            cursor.row_trace = None
+            for row in cursor.execute(sql, bindings):
+                pending.append(row)
+                if len(pending) >= _BATCH_ROWS:
+                    self._flush()
 
     def _flush(self) -> None:
         if self._pending:
@@ -130,27 +128,34 @@ class Pass:
         batches = start(saved.bookmark if saved else None)
         if saved:
             try:
-                if _page_digest(name, next(batches, [])) != saved.page:
+                if _page_digest(name, next(batches, [])) != saved.page or self.total_fell:
                     raise _Moved
             except AuthError:
                 raise
             except ApiError:  # A cursor may well have expired.
                 raise _Moved from None
             self._fetched = saved.rows
-        bookmark = cursor.bookmark if saved else None
+        bookmark = cursor.bookmark if saved and is_followed else None
         for rows in batches:
             yield rows
             self._flush()
             if self.first_rows is None:
                 self.first_rows = self._stage.count
-            checkpoint = None
-            if bookmark and is_followed and not self.total_fell:
-                page = _page_digest(name, rows)
-                checkpoint = Checkpoint(
-                    self._job.run, bookmark, page, self._stage.count, self.first_rows, self.started, time.time()
-                )
-            self._stage.commit(checkpoint)
+            self._stage.commit(self._checkpoint(bookmark, name, rows) if bookmark and not self.total_fell else None)
             bookmark = cursor.bookmark if is_followed else None
+
+    def _checkpoint(self, bookmark: Bookmark, scan: str, rows: list[Row]) -> Checkpoint:
+        return Checkpoint(
+            run=self._job.run,
+            bookmark=bookmark,
+            page=_page_digest(scan, rows),
+            rows=self._stage.count,
+            total=self.total,
+            first_rows=self.first_rows or 0,
+            unbroken_rows=self._stage.count if self.unbroken_rows is None else self.unbroken_rows,
+            started=self.started,
+            seconds=time.time() - self._began,
+        )
 
     def _heard(self, event: PageEvent) -> None:
         table = self._job.selection.table
@@ -164,9 +169,9 @@ class Pass:
         self._job.tell(event.rows, min(self._fetched / self.total, 1) if self.total else None)
 
 
-def read(job: Job, stage: Stage, *, may_resume: bool) -> Pass:
+def read(job: Job, stage: Stage, saved: Checkpoint | None) -> Pass:
     """Goes on from where an earlier run was cut short, if it can."""
-    if saved := stage.checkpoint(job.run) if may_resume else None:
+    if saved:
         try:
             (resumed := Pass(job, stage, saved)).read()
             return resumed

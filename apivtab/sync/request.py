@@ -19,6 +19,7 @@ class Request(Struct, frozen=True):
     lookback: str | float | timedelta | None
     each: Mapping[str, str | Iterable[object]]
     refresh: bool
+    resume: bool
     replace: bool
     same_account: bool
     wait: float
@@ -36,6 +37,7 @@ class Request(Struct, frozen=True):
             "--lookback reaches back from the mark of --incremental COLUMN. Add that.": (
                 self.lookback is not None and not self.incremental
             ),
+            "--refresh starts again, and --resume goes on. Give one of them.": self.refresh and self.resume,
             "--each replaces parts, and --incremental updates rows. For a list of values with a mark, use "
             "--where \"name IN ('a', 'b')\" --incremental COLUMN.": self.each and self.incremental,
         }

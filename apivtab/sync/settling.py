@@ -7,15 +7,15 @@ signs are a key that comes twice, and a total that falls.
 from apivtab.errors import DataError, PagingError
 from apivtab.sync.reading import Job, Pass, read
 from apivtab.sync.selection import Selection
-from apivtab.sync.stage import Stage, staged
+from apivtab.sync.stage import Checkpoint, Stage, staged
 
 MAX_PASSES = 4
 
 
-def settled(job: Job, stage: Stage, *, may_resume: bool) -> Pass:
+def settled(job: Job, stage: Stage, saved: Checkpoint | None) -> Pass:
     """Leaves all the rows in the stage. Where a key has come twice, `keep_newest` is still to be done."""
     selection = job.selection
-    reading = read(job, stage, may_resume=may_resume)
+    reading = read(job, stage, saved)
     passes = 1
     while True:
         repeats = reading.repeats = _repeats(stage, selection)

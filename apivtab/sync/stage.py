@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, reduce
 from operator import iconcat
 from pathlib import Path
@@ -17,8 +17,6 @@ from apivtab.scan import Bookmark
 from apivtab.script.items import Row
 from apivtab.values.types import SqlValue
 
-# The rows of a run that was cut short grow stale.
-RESUME_SECONDS = 3600
 _POLL_SECONDS = 0.05
 # Several rows to a statement are quicker than one, but thousands of values are slower again.
 _VALUES_PER_INSERT = 200
@@ -31,9 +29,11 @@ class Checkpoint(msgspec.Struct):
     bookmark: Bookmark
     page: str
     rows: int
+    total: int | None
     first_rows: int
+    unbroken_rows: int  # Those that were read before the first interruption.
     started: float
-    saved: float
+    seconds: float  # Spent reading, so without the pauses between runs.
 
 
 class Stage:
@@ -46,11 +46,18 @@ class Stage:
         self._is_reset_due = False
         self.db = self._open()
 
-    def checkpoint(self, run: str) -> Checkpoint | None:
+    @property
+    def has_checkpoint(self) -> bool:
+        try:
+            return bool(self.db.execute("SELECT json FROM checkpoint").get)
+        except apsw.Error:
+            return False
+
+    def checkpoint(self, run: str, is_fresh: Callable[[Checkpoint], bool]) -> Checkpoint | None:
         """Nothing here is flushed to the disk, so after a power cut anything may be damaged."""
         try:
             saved = msgspec.json.decode(self.db.execute("SELECT json FROM checkpoint").get or "", type=Checkpoint)
-            if saved.run != run or not 0 <= time.time() - saved.saved < RESUME_SECONDS:
+            if saved.run != run or not is_fresh(saved):
                 return None
             is_sound = self.db.execute("PRAGMA quick_check(1)").get == "ok"
             return saved if is_sound and self.db.execute("SELECT count(*) FROM rows").get == saved.rows else None
@@ -108,12 +115,11 @@ class Stage:
 
     def close(self) -> None:
         """It stays only if another run can go on from it."""
-        saved = None
         with contextlib.suppress(apsw.Error):
             self.abandon()
-            saved = self.db.execute("SELECT json FROM checkpoint").get
-        self.db.close(True)
-        if not saved:
+        if self.has_checkpoint:
+            self.db.close(True)
+        else:
             self.discard()
 
     def _open(self) -> apsw.Connection:

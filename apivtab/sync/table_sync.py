@@ -1,6 +1,7 @@
 """The sync of one table: look at the file, fetch what it lacks, publish."""
 
 import logging
+import time
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -18,7 +19,7 @@ from apivtab.sync.report import TableReport
 from apivtab.sync.request import Request
 from apivtab.sync.selection import Selection
 from apivtab.sync.settling import check_keys_are_set, keep_newest, settled
-from apivtab.sync.stage import Stage
+from apivtab.sync.stage import Checkpoint, Stage
 from apivtab.sync.target import Stored, count_rows, stored_table, transaction
 from apivtab.values.dates import instant_text
 
@@ -26,6 +27,9 @@ _LOG = logging.getLogger("apivtab")
 # After this many parts in a row, the API is taken to be down.
 _MOST_OUTAGES = 3
 _SHOWN_PARTS = 10
+# Pages that took less time than this are read again, as that costs little and leaves nothing stale.
+_LONG_SECONDS = 60
+_CATCH_UP_SECONDS = 3600
 
 
 class TableSync:
@@ -60,6 +64,7 @@ class TableSync:
         self._signer = Signer(selection, today)
         self._meter = Meter(report.name, request.progress)
         self._job = Job(connection, selection, repr(self._signer.fingerprint), self._signer.digest, self._meter.page)
+        self._catches_up = selection.mark is not None and not marks.why_unsent(selection, selection.mark)
         report.rows = stored.row_count if stored else 0
 
     def run(self) -> None:
@@ -68,7 +73,7 @@ class TableSync:
             self._backfill(parts_of(self._selection, self._request.each.values()))
         elif self._selection.mark is not None:
             self._increment(self._selection.mark)
-            if self._report.resumed and not marks.why_unsent(self._selection, self._selection.mark):
+            if self._report.resumed and self._catches_up:
                 # Rows may have changed on the finished pages since the run that was cut short.
                 self._damage = None
                 self._increment(self._selection.mark)
@@ -129,11 +134,35 @@ class TableSync:
             )
             raise first
 
+    def _is_fresh(self, saved: Checkpoint) -> bool:
+        """Whether to go on from the pages of a run that was cut short. Their rows may have changed or gone since."""
+        if self._request.refresh or self._request.resume:
+            return self._request.resume
+        pause = time.time() - saved.started - saved.seconds
+        if self._catches_up:
+            return -1 < pause < _CATCH_UP_SECONDS
+        # Any long pass publishes rows as old as itself. These are no older than a pass at half the speed leaves.
+        return saved.seconds >= _LONG_SECONDS and -1 < pause <= saved.seconds
+
+    def _fetch(self, job: Job) -> Pass:
+        try:
+            reading = settled(job, self._stage, self._stage.checkpoint(job.run, self._is_fresh))
+        except ApiError as error:
+            if self._stage.has_checkpoint and not (self._catches_up or self._request.resume or self._request.each):
+                error.args = (f"{error} To go on from the finished pages, as they were read, add --resume.",)
+            raise
+        if reading.resumed_rows and not self._catches_up:
+            self._note(
+                f"{reading.resumed_rows:,} of the rows are as an earlier run read them, from {_time(reading.started)} "
+                "UTC on. --refresh reads them again."
+            )
+        return reading
+
     def _sync(self, job: Job, mark: marks.Mark, part: Part | None = None) -> None:
         selection, stage, report = self._selection, self._stage, self._report
         # Pages that an earlier run has published are nothing to go on from.
         job = job._replace(run=f"{job.run} {self._record.details.serial if self._record else 0}")
-        reading = settled(job, stage, may_resume=not self._request.refresh)
+        reading = self._fetch(job)
         if selection.mark is not None:
             check_keys_are_set(stage, selection)
             mark = marks.advanced(mark, stage, reading, selection, selection.mark)
@@ -176,7 +205,7 @@ class TableSync:
             name=selection.name,
             source=selection.origin if self._signer.may_hold_secret else self._redacted(selection.source),
             mode=self._request.mode,
-            synced_at=instant_text(datetime.fromtimestamp(int(reading.started), UTC)),
+            synced_at=_time(reading.started),
             row_count=0,
             mark_column=mark_column if selection.mark is None else selection.fields[selection.mark].name,
             mark=mark.safe,
@@ -207,6 +236,10 @@ def _damage(stored: Stored | None, change: Change, selection: Selection) -> str 
     if any(field.name.lower() not in stored.columns for field in selection.fields):
         return "the table lacks a column"
     return "rows were deleted from the table" if stored.has_lost_rows else None
+
+
+def _time(seconds: float) -> str:
+    return instant_text(datetime.fromtimestamp(int(seconds), UTC))
 
 
 def _is_outage(error: Error) -> bool:

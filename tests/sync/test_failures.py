@@ -49,14 +49,14 @@ def test_a_rerun_checks_the_last_finished_page_and_goes_on_from_there(shop, pagi
     shop.describe(paging=paging)
     shop.page_size = 1
     cut_short(shop, 5, **keywords)
-    assert shop.sync(**keywords).resumed == (3 if "where" in keywords else 4)
+    assert shop.sync(resume="incremental" not in keywords, **keywords).resumed == (3 if "where" in keywords else 4)
     assert [seen.query.get(name) for seen in shop.api.requests if "since" not in seen.query] == ["3", "4", "5"]
     assert shop.column("id") == [n for n in range(1, 7) if n != 2 or "where" not in keywords]
 
 
 @pytest.mark.parametrize("where", [None, "id > 0"])
-@pytest.mark.parametrize("cause", ["rows slid", "rows changed", "expired", "old", "damaged", "options", "refresh"])
-def test_a_rerun_starts_again_where_going_on_is_not_safe(shop, monkeypatch, cause, where):
+@pytest.mark.parametrize("cause", ["rows slid", "rows changed", "expired", "damaged", "options", "refresh"])
+def test_a_rerun_starts_again_where_going_on_is_not_safe(shop, cause, where):
     shop.page_size = 1
     cut_short(shop, where=where)
     if cause == "rows slid":
@@ -65,20 +65,58 @@ def test_a_rerun_starts_again_where_going_on_is_not_safe(shop, monkeypatch, caus
         renamed(shop, "new")
     elif cause == "expired":
         shop.fail(1, 410)
-    elif cause == "old":
-        monkeypatch.setattr("time.time", lambda now=time.time: now() + 7200)
     elif cause == "damaged":
         (stage,) = shop.file.parent.glob("*.sync")
         stage.write_bytes(stage.read_bytes()[:20000])
-    report = shop.sync(where=where, refresh=cause == "refresh", options={"x": 1} if cause == "options" else None)
+    options = {"x": 1} if cause == "options" else None
+    report = shop.sync(where=where, options=options, **{"refresh" if cause == "refresh" else "resume": True})
     assert not report.resumed and shop.files == ["shop.db"]
     assert shop.sql("SELECT id, name FROM t") == [(item["id"], item["name"]) for item in shop.items]
+
+
+@pytest.fixture
+def pause(monkeypatch):
+    """Lets so many seconds pass at once."""
+    return lambda seconds: monkeypatch.setattr("time.time", lambda now=time.time: now() + seconds)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"incremental": "name"}])
+def test_a_rerun_publishes_no_row_that_changed_or_went_on_a_finished_page(shop, keywords):
+    shop.describe(paging="cursor")
+    shop.page_size = 1
+    shop.fail(5)
+    with pytest.raises(apivtab.ApiError, match="add --resume"):
+        shop.sync(**keywords)
+    shop.items[1:3] = [shop.item(2, name="changed")]
+    assert not shop.sync(**keywords).resumed
+    assert shop.column("name") == ["n1", "changed", "n4", "n5", "n6"]
+
+
+@pytest.mark.parametrize(("paused", "resumed"), [(500, 3), (700, 0), (-700, 0)])
+def test_a_long_sync_goes_on_after_a_pause_that_is_shorter_than_itself_and_says_so(shop, pause, paused, resumed):
+    shop.page_size = 1
+    shop.before[2] = lambda: pause(600)
+    cut_short(shop)
+    pause(paused)
+    report = shop.sync()
+    assert report.resumed == resumed and ("as an earlier run read them" in "".join(report.notes)) == bool(resumed)
+    age = time.time() - shop.sql("SELECT strftime('%s', synced_at) + 0 FROM _apivtab_sync")[0][0]
+    assert age == pytest.approx(1100 if resumed else 0, abs=30)
+
+
+def test_a_total_that_fell_since_shows_that_a_finished_page_lost_a_row(shop):
+    shop.describe(paging="cursor", pagetotalpath="/json/total")
+    shop.page_size = 1
+    cut_short(shop)
+    del shop.items[0]
+    assert not shop.sync(resume=True).resumed and shop.column("id") == [2, 3, 4, 5, 6]
 
 
 def test_an_incremental_rerun_also_brings_what_changed_on_the_finished_pages(shop):
     shop.page_size = 1
     cut_short(shop, incremental="updated")
     shop.items[0] = shop.item(1, day=9, name="changed")
+    shop.items[5] = shop.item(6, day=10)
     assert shop.sync(incremental="updated").resumed == 3 and shop.column("name")[0] == "changed"
 
 
@@ -86,8 +124,8 @@ def test_finished_pages_outlast_a_rerun_that_finds_the_api_still_down(shop):
     shop.page_size = 1
     cut_short(shop)
     shop.fail(1)
-    cut_short(shop, 2)
-    assert shop.sync().resumed == 3
+    cut_short(shop, 2, resume=True)
+    assert shop.sync(resume=True).resumed == 3
 
 
 @pytest.mark.parametrize("mode", ["full", "incremental", "parts"])
@@ -163,7 +201,7 @@ def test_ctrl_c_keeps_the_old_copy_and_the_finished_pages(shop):
     with paused_sync(shop) as process:
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130
-    assert shop.column("name")[0] == "n1" and shop.sync().resumed == 4
+    assert shop.column("name")[0] == "n1" and shop.sync(resume=True).resumed == 4
 
 
 def test_another_table_goes_ahead_while_the_same_table_waits_its_turn(shop):
@@ -184,4 +222,4 @@ def test_a_reader_that_never_lets_go_gets_no_half_table_and_no_page_is_lost(shop
         reading = db.execute("SELECT name FROM t")
         ran = run_process(*arguments(shop, "--wait", "0"))
         assert ran.code == 1 and "locked" in ran.err and reading.fetchall()[-1] == ("n6",)
-    assert shop.sync().resumed == 6 and shop.column("name") == ["new"] * 6
+    assert shop.sync(resume=True).resumed == 6 and shop.column("name") == ["new"] * 6

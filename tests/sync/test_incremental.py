@@ -199,7 +199,7 @@ def test_an_odd_value_does_not_push_the_mark_past_rows_to_come(shop, odd):
     assert "2020-01-06" <= shop.mark < f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}"
 
 
-@pytest.mark.parametrize("skew", [-300, 0, 300])
+@pytest.mark.parametrize("skew", [-8 * 3600, -300, 0, 300])
 def test_a_change_behind_the_reader_is_not_hidden_by_a_later_one_ahead_of_it(shop, monkeypatch, skew):
     start = datetime.now(UTC)
     clock = [start.timestamp()]
@@ -299,6 +299,5 @@ def test_after_changes_and_failures_at_random_moments_a_quiet_run_leaves_the_api
             shop.fail(chance.randrange(1, 5))
         with contextlib.suppress(apivtab.ApiError):
             sync(shop)
-    for _ in range(2):  # The first may only finish a run that failed.
-        sync(shop)
+    sync(shop)
     assert shop.sql("SELECT id, name FROM t") == [(item["id"], item["name"]) for item in shop.items]
