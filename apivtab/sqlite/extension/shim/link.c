@@ -136,6 +136,6 @@ void link_tell(Link *link, Message *m) {
 int link_check(Message *reply, char **error) {
     if (!reply->failed) return SQLITE_OK;
     sqlite.free(*error);
-    *error = sqlite.mprintf("apivtab's worker sent a reply that the extension cannot read. This is a fault in apivtab.");
+    *error = sqlite.mprintf("apivtab's worker sent a reply that cannot be read. This is a fault in apivtab.");
     return SQLITE_ERROR;
 }

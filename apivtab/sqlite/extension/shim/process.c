@@ -167,7 +167,8 @@ static bool receive(Process *process, void *into, size_t size) {
 bool process_receive(Process *process, Message *m) {
     uint64_t size;
     m->size = m->read = 0;
-    if (!receive(process, &size, HEADER_BYTES) || size > SIZE_MAX / 2 || !message_reserve(m, (size_t)size)) return false;
+    if (!receive(process, &size, HEADER_BYTES) || size > SIZE_MAX / 2 || !message_reserve(m, (size_t)size))
+        return false;
     m->size = (size_t)size;
     return receive(process, m->bytes, m->size);
 }

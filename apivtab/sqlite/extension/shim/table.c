@@ -19,7 +19,8 @@ typedef struct Cursor {
     Value values[];
 } Cursor;
 
-static int table_connect(sqlite3 *db, void *link, int argc, const char *const *argv, sqlite3_vtab **made, char **error) {
+static int table_connect(sqlite3 *db, void *link, int argc, const char *const *argv, sqlite3_vtab **made,
+                         char **error) {
     Message m = message_new("connect", argc);
     for (int i = 0; i < argc; i++) put_text(&m, argv[i]);
     int code = link_call(link, &m, false, error);
