@@ -16,6 +16,7 @@ from apivtab.http.pushback import Pushback
 from apivtab.http.sender import RetryWhen, Sender
 from apivtab.http.settings import Settings
 from apivtab.profile.options import Options
+from apivtab.values.credential_names import is_plain_header
 from apivtab.values.urls import origin_of
 
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -125,7 +126,7 @@ class Client:
         headers = tuple(
             (name, value)
             for name, value in request.headers
-            if (name.lower() == "content-type" or not redirected)
+            if (is_plain_header(name) or not redirected)
             and name.lower() not in withheld
             and not self._secrets.found_in(value)
         )

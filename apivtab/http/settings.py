@@ -10,7 +10,7 @@ import msgspec
 from apivtab.errors import OptionError
 from apivtab.http.messages import Pairs, Request
 from apivtab.profile.options import Options, Source
-from apivtab.values.secrets import sounds_secret
+from apivtab.values.credential_names import holds_credential, may_hide_a_secret, sounds_secret
 from apivtab.values.urls import origin_of, pair_name, with_pairs
 
 HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
@@ -21,8 +21,6 @@ _RATE = rf"{_NUMBER}(?:\s*(?:/|per)\s*{_NUMBER}?\s*(s|sec|second|m|min|minute|h|
 _SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmg])i?)?b?")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
-# Masking "application/json" in every message would hide causes and protect nothing.
-_PLAIN_HEADERS = frozenset({"accept", "accept-encoding", "accept-language", "content-type", "user-agent"})
 
 
 class Rate(msgspec.Struct, frozen=True):
@@ -125,7 +123,10 @@ def _custom_headers(options: Options) -> Pairs:
         name, colon, value = (part.strip() for part in line.partition(":"))
         if not colon or not HEADER_NAME.fullmatch(name):
             raise OptionError(f"option CustomHeaders takes one 'Name: value' on each line, but line {number} is not.")
-        if name.lower() not in _PLAIN_HEADERS:
+        if name.lower() == "host" and options.source("CustomHeaders") is Source.SQL:
+            # At a shared address, it picks the site that gets the credentials.
+            raise OptionError("CustomHeaders given in SQL cannot set Host. Set that option in the environment instead.")
+        if may_hide_a_secret(name):
             options.secrets.add_header(name, value)
         headers.append((name, value))
     return tuple(headers)
@@ -135,8 +136,9 @@ def _custom_pairs(options: Options) -> list[str]:
     text = (options.get("CustomUrlParams") or "").strip().lstrip("?").replace("#", "%23")
     pairs = [pair.strip() for pair in text.split("&") if pair.strip()]
     for pair in pairs:
-        if sounds_secret(pair_name(pair)) or options.is_secret(pair_name(pair)):
-            value = pair.partition("=")[2]
+        name, value = pair_name(pair), pair.partition("=")[2]
+        is_listed = options.is_secret(name) and not sounds_secret(name)
+        if is_listed or holds_credential(name, value):
             options.secrets.add(value)
             options.secrets.add(unquote_plus(value))
     return pairs

@@ -1,8 +1,5 @@
 """Loads a profile: its files, and its options from all their sources."""
 
-import re
-from urllib.parse import unquote
-
 from msgspec import Struct
 
 from apivtab.errors import OptionError, ProfileError
@@ -14,14 +11,8 @@ from apivtab.profile.manifest import Manifest, read_manifest
 from apivtab.profile.options import GivenOptions, Options, Source, environment_options, environment_prefix, read_options
 from apivtab.profile.sql_options import guard_sql_options
 from apivtab.script.flows import authority_names
+from apivtab.values.credential_names import sounds_secret
 from apivtab.values.dates import parse_instant
-from apivtab.values.secrets import sounds_secret
-
-# A key written straight into an address. Narrower than `sounds_secret`, which would take sort_key=name too.
-_KEY_IN_ADDRESS = re.compile(
-    r"[?&](?:(?:api|access|auth|app|private|client|subscription)?[_-]?(?:key|token|secret)|password|appid)=([^&#{\[\s]+)",
-    re.IGNORECASE,
-)
 
 
 class Profile(Struct, frozen=True):
@@ -72,9 +63,10 @@ def load_profile(source: ProfileSource, given: GivenOptions = None, *, from_sql:
     _check_reference_date(options)
     fixed = frozenset(in_origins | authority_names(options.get("uri") or ""))
     guard_sql_options(options, fixed)
-    addresses = [text for each in described.values() for text in each.usage.literal_text("uri")]
-    for key in _KEY_IN_ADDRESS.findall("\n".join([options.get("uri") or "", *addresses])):
-        options.secrets.add(unquote(key))
+    written = [
+        text for each in described.values() for name in ("uri", "data") for text in each.usage.literal_text(name)
+    ]
+    options.secrets.add_written_out("\n".join([options.get("uri") or "", options.get("body") or "", *written]))
 
     endpoints = {}
     for name, description in described.items():

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import IntEnum
 
 from apivtab.errors import OptionError
-from apivtab.values.secrets import Secrets, sounds_secret
+from apivtab.values.credential_names import sounds_secret
+from apivtab.values.secrets import Secrets
 from apivtab.values.urls import encoded_pair
 
 GivenOptions = Mapping[str, object] | str | None

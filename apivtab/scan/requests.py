@@ -16,7 +16,8 @@ from apivtab.scan.template import Named, Template
 from apivtab.script.host import Call
 from apivtab.script.placeholders import find_placeholders
 from apivtab.values import encoding
-from apivtab.values.secrets import Secrets, sounds_secret
+from apivtab.values.credential_names import holds_credential, is_secret_header
+from apivtab.values.secrets import Secrets
 from apivtab.values.text import HOLE, Form, Origin, Piece, Text, literal, not_yet, plain, with_holes, without_margins
 from apivtab.values.urls import origin_of, parameter_name, query_pairs, with_pairs
 
@@ -92,6 +93,9 @@ class Requests:
 
         headers, secret_headers = self._headers([(n, template.filled(value, paging)) for n, value in template.headers])
         parameters = [(name, template.filled(value, paging)) for name, value in template.parameters]
+        for name, value in parameters:
+            if all(piece.origin is Origin.FILE for piece in value) and holds_credential(name, plain(value)):
+                self._secrets.add(plain(value))
         stated = _CONTENT_TYPES.get(template.content_type.lower(), template.content_type)
         stated = stated or headers.get("content-type", ("", ""))[1]
         body, content_type = None, stated if template.states_content_type else ""
@@ -142,9 +146,11 @@ class Requests:
                 continue
             headers[name.lower()] = (name, value)
             is_paging = any(piece.form is Form.LINK or piece.name == "cursor" for piece in text)
-            if any(piece.secret for piece in text) or (sounds_secret(name) and not is_paging):
+            if is_named := is_secret_header(name) and not is_paging:
+                self._secrets.add_sent(value.rpartition(" ")[2])
+            # Whatever its name, what an earlier reply gave for a header may well be a token.
+            if is_named or any(piece.secret or (piece.replied and not is_paging) for piece in text):
                 secret.add(name.lower())
-                self._secrets.add(value.rpartition(" ")[2] if sounds_secret(name) else "")
         return headers, frozenset(secret)
 
     def _body(self, stated: str, paging: Mapping[str, Text]) -> tuple[str, str]:

@@ -12,7 +12,8 @@ from apivtab.script.items import slots
 from apivtab.script.names import CONNECTION, INPUT
 from apivtab.script.oauth import HELD_TOKEN
 from apivtab.script.placeholders import fill, find_placeholders
-from apivtab.values.secrets import Secrets, sounds_secret
+from apivtab.values.credential_names import sounds_secret
+from apivtab.values.secrets import Secrets
 from apivtab.values.text import Form, Origin, Piece, Text, first_unset, is_unset, plain, unset, with_holes
 
 Named = list[tuple[str, Text]]
@@ -61,7 +62,7 @@ class Template:
         text = fill(text, value_of, self._endpoint.known_names if in_body else None)
         for piece in text:
             if piece.secret and piece.name != "user":
-                self._secrets.add(piece.text)
+                self._secrets.add_sent(piece.text)
         return text
 
     def _variable(self, name: str) -> Text | None:

@@ -15,13 +15,10 @@ from apivtab.script.names import ANY, CONNECTION, INPUT, NEXT, Name
 from apivtab.script.oauth import HELD_TOKEN, TOKEN_FIELDS, token_request
 from apivtab.script.survey import CallUsage
 from apivtab.script.syntax import FETCHING_OPS, SLEEP_OP, TOKEN_OPS, Script, Statement
-from apivtab.script.usage import Usage
+from apivtab.values.credential_names import is_credential_field, is_descriptive_field
 from apivtab.values.text import Origin, Piece, Text, plain, sliced, unset
 
-# Narrower than the test for options: a reply's issue_key or next_token is no secret.
-_CREDENTIAL = re.compile(
-    r"(?!.*(?:next|page|cursor|continu))(?:.*(?:token|secret|passw|jwt|session|(?:api|access)_?key))"
-)
+_LOGIN_ADDRESS = r"(?i)://[^/]*/[^?]*(?:log-?[io]n|sign-?in|auth(?!or)|authoriz|token|session|ticket)[\w.]*/?(?:\?|$)"
 
 
 class Results(Struct, frozen=True):
@@ -76,7 +73,8 @@ def results(call: Statement, settings: dict[str, Text], evaluator: Evaluator, ho
     width = len(host.columns) if usage.emits else 0
     # A login answers with one record. In a list, a session or a token is data.
     of_list = {name: (n, False) for n, name in enumerate(paths, width)}
-    of_one = {name: (n, _is_credential(name, usage, evaluator.usage)) for n, name in enumerate(paths, width)}
+    secret = set() if usage.emits else _credentials(paths, settings) - evaluator.usage.columns
+    of_one = {name: (n, name in secret) for n, name in enumerate(paths, width)}
     request = Call(
         format=FETCHING_OPS.get(op, "json"),
         settings=settings,
@@ -100,8 +98,19 @@ def _fields(call: CallUsage, known: Mapping[str, str]) -> dict[str, str]:
     return {name: known.get(name, name) for name in sorted(names)}
 
 
-def _is_credential(name: str, call: CallUsage, usage: Usage) -> bool:
-    return not call.emits and name not in usage.columns and _CREDENTIAL.match(name) is not None
+def _credentials(paths: Mapping[str, str], settings: Mapping[str, Text]) -> set[str]:
+    """The fields that are named like one, by the script or by the API; of a login, all but the descriptive ones."""
+    if not paths:
+        return set()
+    is_login = any(piece.secret and "pass" in piece.name for piece in settings.get("data", ())) or re.search(
+        _LOGIN_ADDRESS, plain(settings.get("uri", ())).strip()
+    )
+    names = {name: (name, path.rpartition("/")[2]) for name, path in paths.items() if name != NEXT}
+    return {
+        name
+        for name, both in names.items()
+        if any(map(is_credential_field, both)) or (is_login and not any(map(is_descriptive_field, both)))
+    }
 
 
 def _element_map(settings: Mapping[str, Text]) -> dict[str, str]:

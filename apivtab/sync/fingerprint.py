@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from apivtab.scan import Table
 from apivtab.sync.selection import Selection, without_values
-from apivtab.values.secrets import sounds_secret
+from apivtab.values.credential_names import sounds_secret
 
 # They change how rows arrive, or prove an identity that another option names.
 _SAME_ROWS = re.compile(

@@ -1,18 +1,32 @@
-"""Recognising secrets, and keeping them out of any text that is shown or stored."""
+"""Keeping secrets out of any text that is shown or stored."""
 
 import base64
 import contextlib
 import re
 import threading
 from functools import cached_property
+from urllib.parse import unquote, unquote_plus
+
+from apivtab.values.credential_names import holds_credential, sounds_secret
 
 MASK = "***"
 
-# Masking a shorter value would garble every message and hide nothing.
+# Masking a shorter value, or one of these, would garble every message and hide nothing.
 _SHORTEST = 4
-_SECRET_NAME = re.compile(r"key(?!word)|token|secret|passw(or)?d|pwd|credential|authorization|cookie", re.IGNORECASE)
+_COMMON_WORDS = frozenset({"true", "false", "null", "none", "basic", "bearer"})
+_MOST_RECENT = 256
 _AFTER_SCHEME = re.compile(r"(?:basic|bearer|token)\s+(\S+)|[\w-]+ (?=\S{12})(\S+)", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(?<=://)([^/@:\s]*:)[^/@\s]+(?=@)")
+_URL_PASSWORD = re.compile(r"""(?<=://)([^/?#:\s"]*:)[^/?\s"]+(?=@)""")
+_URL_LOGIN = r"://([^/?#:\s{]*):?([^/?#\s{]*)@"
+# A name and its value: in JSON, in XML, and in a query or form.
+_WRITTEN_OUT = (
+    r'"([\w.-]+)"\s*:\s*"((?:\\.|[^"\\\n])*)"'
+    r"|<(?:\w+:)?([\w.-]+)>([^<\n]+)</"
+    r"|(?<![^?&\s])([\w.-]+)=([^&#\s]*)"
+)
+_AFTER_AN_ESCAPE = r"(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt])|(?<=\\u[0-9A-Fa-f]{4})"
+# So short a word or number also turns up by chance inside longer ones: "client" in invalid_client, 1234 in a port.
+_WORD = r"[a-z]{,8}|[0-9]{,6}"
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9_-]+")
 _ESCAPABLE = re.compile(r"\s+|[^A-Za-z0-9_-]")
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
@@ -20,30 +34,26 @@ _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
 _SHORTEST_BASE64 = 8
 
 
-def sounds_secret(name: str) -> bool:
-    """Whether the name of an option, header or parameter says that its value is a secret."""
-    return _SECRET_NAME.search(name) is not None
-
-
 class Secrets:
     """The secret values of one profile, in each spelling in which they may come back."""
 
     def __init__(self) -> None:
-        self._values: set[str] = set()
+        self._lasting: dict[str, list[_Secret]] = {}
+        self._recent: dict[str, list[_Secret]] = {}  # The least recently sent comes first.
         # Longest first, so that a secret that holds another is masked whole.
-        self._secrets: tuple[_Secret, ...] = ()
+        self._secrets: list[_Secret] = []
         self._lock = threading.Lock()
 
     def add(self, value: str) -> None:
-        value = value.strip()
-        if len(value) < _SHORTEST or value in self._values:
-            return
-        if prefixed := _AFTER_SCHEME.fullmatch(value):
-            self.add(prefixed[1] or prefixed[2])
-        spellings = [_Secret(text) for text in {value, *_in_base64(value)}]
-        with self._lock:
-            self._secrets = tuple(sorted((*self._secrets, *spellings), key=lambda each: -len(each.text)))
-            self._values.add(value)
+        self._add(value.strip(), self._lasting)
+
+    def add_sent(self, value: str) -> None:
+        """Adds a secret of the request at hand. It may be new in each, as a signature is, so only the latest stay."""
+        self._add(value.strip(), self._recent)
+
+    def add_login(self, user: str, password: str) -> None:
+        # With no password, or one like "X", the user name is an API key.
+        self.add(password if len(password) >= _SHORTEST else user)
 
     def add_header(self, name: str, value: str) -> None:
         """Adds a header's value, and the parts of it that a server may quote on their own."""
@@ -53,9 +63,20 @@ class Secrets:
                 self.add(cookie.partition("=")[2])
         elif value[:6].lower() == "basic ":
             with contextlib.suppress(ValueError):
-                user, _, password = base64.b64decode(value[6:]).decode().partition(":")
-                # With no password, or one like "X", the user name is an API key.
-                self.add(password if len(password) >= _SHORTEST else user)
+                self.add_login(*base64.b64decode(value[6:]).decode().partition(":")[::2])
+
+    def add_written_out(self, text: str, *, of_login: bool = False) -> None:
+        """Adds the credentials that stand in an address or a body itself, and not as a placeholder."""
+        for user, password in re.findall(_URL_LOGIN, text) if "@" in text else ():
+            self.add_login(unquote(user), unquote(password))
+        for found in re.finditer(_WRITTEN_OUT, text):
+            name, value = found[1] or found[3] or found[5], found[2] or found[4] or found[6] or ""
+            is_secret = holds_credential(name, value, in_query=bool(found[5])) or (of_login and sounds_secret(name))
+            if is_secret and not re.search(r"\{[^\W\d][^{}]*\}", value):
+                for spelling in (
+                    (value, unquote(value), unquote_plus(value)) if found[5] else (value, _unescaped(value))
+                ):
+                    self.add(spelling)
 
     def redact(self, text: str) -> str:
         """Masks every secret. Redact first and shorten afterwards, or half a secret survives."""
@@ -68,7 +89,22 @@ class Secrets:
         return any(secret.clue in text and secret.pattern.search(text) for secret in self._secrets)
 
     def __repr__(self) -> str:
-        return f"<{len(self._values)} secrets>"
+        return f"<{len(self._lasting) + len(self._recent)} secrets>"
+
+    def _add(self, value: str, known: dict[str, list["_Secret"]]) -> None:
+        if len(value) < _SHORTEST or value in self._lasting or value.lower() in _COMMON_WORDS:
+            return
+        if prefixed := _AFTER_SCHEME.fullmatch(value):
+            self._add(prefixed[1] or prefixed[2], known)
+        with self._lock:
+            if spellings := self._recent.pop(value, None):
+                known[value] = spellings
+                return
+            spellings = [_Secret(text) for text in {value, *_in_base64(value)}]
+            dropped = self._recent.pop(next(iter(self._recent))) if len(self._recent) >= _MOST_RECENT else []
+            kept = [secret for secret in self._secrets if secret not in dropped]
+            self._secrets = sorted(kept + spellings, key=lambda secret: len(secret.text), reverse=True)
+            known[value] = spellings
 
 
 class _Secret:
@@ -81,6 +117,8 @@ class _Secret:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
+        if re.fullmatch(_WORD, self.text):
+            return re.compile(rf"(?:\b|{_AFTER_AN_ESCAPE}){self.text}\b", re.ASCII)
         return re.compile(_ESCAPABLE.sub(lambda found: _any_spelling(found[0]), self.text))
 
 
@@ -101,6 +139,12 @@ def _escapes(character: str) -> list[str]:
         "".join(rf"\\{{1,2}}u{unit}" for unit in units),
         f"&(?:#0*{ord(character)}|#x0*{ord(character):x}{named});",
     ]
+
+
+def _unescaped(value: str) -> str:
+    from html import unescape
+
+    return re.sub(r"\\(.)", r"\1", unescape(value))
 
 
 def _in_base64(value: str) -> set[str]:

@@ -4,7 +4,7 @@ import re
 from urllib.parse import unquote, unquote_plus
 
 from apivtab.errors import ProgrammingError
-from apivtab.values.secrets import sounds_secret
+from apivtab.values.credential_names import sounds_secret
 from apivtab.wizard.draft import Draft, Parameter, unused
 
 _ADDRESS = re.compile(r"(https?://)(?:([^/?#]*)@)?([^/?#]+[^?#]*)(?:\?([^#]*))?(?:#.*)?", re.IGNORECASE | re.DOTALL)

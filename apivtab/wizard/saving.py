@@ -14,7 +14,7 @@ from apivtab.profile.files import ProfileFiles
 from apivtab.profile.manifest import MANIFEST, Manifest, read_manifest
 from apivtab.profile.options import Options, Source, environment_options, environment_prefix, read_options
 from apivtab.profile.reserved import is_reserved, names_a_file
-from apivtab.values.secrets import sounds_secret
+from apivtab.values.credential_names import sounds_secret
 from apivtab.wizard.addresses import is_credential
 from apivtab.wizard.draft import Draft
 from apivtab.wizard.manifests import with_options, with_secrets

@@ -4,6 +4,7 @@ import html
 import json
 import logging
 import os
+import re
 import traceback
 from pathlib import Path
 from urllib.parse import quote, quote_plus
@@ -15,11 +16,13 @@ import apivtab
 from apivtab.errors import AuthError
 from apivtab.values.secrets import Secrets
 from support.cli import run
+from support.profiles import rsd
 from support.server import HANG_UP, Answer
 
 # Every spelling that escapes only punctuation still holds the two halves.
 HALVES = ("Zq7plantedX", "Wv9dummyKj")
 SECRET = "/+ &".join(HALVES)
+PLAIN = "".join(HALVES)
 ISSUED = {"access_token": SECRET, "token_type": "bearer"}
 
 OAUTH = {"AuthScheme": "OAuth", "OAuthClientId": "app", "OAuthClientSecret": "none", "OAuthAccessTokenURL": "API/token"}
@@ -218,3 +221,102 @@ def test_each_spelling_of_a_secret_is_masked(spell):
     assert secrets.found_in(spell(secret))
     assert_clean(secrets.redact(spell(secret)))
     assert secrets.redact(spell(HALVES[0])) == spell(HALVES[0])
+
+
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        ({}, header("X-Auth", PLAIN)),
+        ({}, {"paramname#1": "api_key", "paramvalue#1": PLAIN}),
+        ({}, {"method": "POST", "data": f"<login><password>{PLAIN}</password></login>"}),
+        ({"Method": "POST", "Body": json.dumps({"password": PLAIN})}, {}),
+        ({"URI": f"API/t?user_key={PLAIN}"}, {"uri": ""}),
+        ({"URI": f"API/t?sv=1&sig={PLAIN}"}, {"uri": ""}),
+        ({"URI": f"http://{PLAIN}@HOST/t"}, {"uri": ""}),
+        ({"URI": f"http://ada@example.com:{PLAIN}@HOST/t"}, {"uri": ""}),
+        ({"CustomUrlParams": f"appid={PLAIN}"}, {}),
+        ({"passphrase": PLAIN}, {"uri": "API/t?p={passphrase}"}),
+    ],
+)
+def test_a_credential_that_is_written_out_is_masked(api, profile, options, settings):
+    api.route("/t", lambda seen: Answer({"message": f"{PLAIN} is not known"}, 400))
+    text = rsd("id:integer", RepeatElement="/rows") if settings.get("uri") == "" else table_file(**settings)
+    given = (f"{name}={value}".replace("API/", f"{api.url}/") for name, value in options.items())
+    arguments = ["-p", profile(t=text), *(f"-o{each.replace('HOST', api.url[7:])}" for each in given)]
+    for command in (["query", "--explain", "SELECT * FROM t"], ["tables", "t"], ["query", "-v", "SELECT * FROM t"]):
+        ran = run(*command, *arguments)
+        assert_clean(ran.out + ran.err)
+    assert "*** is not known" in ran.err
+
+
+def logging_in(path, field, name, use):
+    """A file that calls `path`, reads `field` of the reply as `name`, and sends it as the settings `use` say."""
+    sets = "".join(f"<api:set attr='{attr}' value='{value}'/>" for attr, value in {"URI": "API/t", **use}.items())
+    script = f"""
+        <api:set attr="first.URI" value="API/{path}"/><api:set attr="first.JSONPath" value="$"/>
+        <api:set attr="first.ElementMapPath#1" value="/json/{field}"/>
+        <api:set attr="first.ElementMapName#1" value="{name}"/>
+        <api:call op="jsonproviderGet" in="first" out="got"><api:set attr="my.value" value="[got.{name}]"/></api:call>
+        {sets}<api:set attr="RepeatElement" value="/rows"/><api:call op="jsonproviderGet"><api:push/></api:call>"""
+    return rsd("id:integer", get=script)
+
+
+@pytest.mark.parametrize(("path", "field"), [("start", "access_token"), ("login", "sid"), ("v2/auth/", "result")])
+@pytest.mark.parametrize(
+    "use", [header("X-Id", "[my.value]"), {"URI": "API/t?a=[my.value]"}, {"method": "POST", "data": "a=[my.value]"}]
+)
+def test_the_token_of_a_scripts_login_is_a_secret_under_any_name(api, start_api, connect, path, field, use):
+    other = start_api()
+    other.route("/t", {"rows": []})
+    api.route(f"/{path}", {field: PLAIN})
+    con = connect(t=logging_in(path, field, "t", use))
+    api.route("/t", Answer({"message": f"{PLAIN} is not known"}, 400))
+    with pytest.raises(apivtab.Error, match=r"HTTP 400.*\*\*\*") as caught:
+        ids(con)
+    assert_clean("".join(chain(caught.value)))
+    for status, name, value in ((200, "Link", f'<{other.url}/t>; rel="next"'), (307, "Location", f"{other.url}/t")):
+        api.route("/t", Answer(ROWS, status, {name: value}))
+        with pytest.raises(AuthError, match="holds a secret") if "data" in use else contextlib.nullcontext():
+            ids(con)
+    assert len(other.requests) == (0 if "data" in use else 2)
+    assert_clean("".join(f"{seen.target} {seen.headers} {seen.body}" for seen in other.requests))
+
+
+@pytest.mark.parametrize(("path", "field"), [("login", "account_id"), ("login", "token_type"), ("project", "key")])
+def test_other_fields_of_an_earlier_reply_are_shown(api, connect, path, field):
+    api.route(f"/{path}", {field: "north-7"})
+    with pytest.raises(apivtab.Error, match=r"404.*/t\?a=north-7"):
+        ids(connect(t=logging_in(path, field, field, {"URI": "API/t?a=[my.value]"})))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"CustomHeaders": "X-Debug: true\nX-Api-Version: 2022-11-28\nReferer: report"},
+        {"CustomUrlParams": "sort_key=report"},
+        {"use_token": "true", "monkey": "report"},
+        {"AuthScheme": "Basic", "User": "ada", "Password": "port"},
+        {"Method": "POST", "Body": '{"filter": {"key": "report"}}'},
+    ],
+)
+def test_an_ordinary_value_is_neither_masked_nor_refused(api, start_api, table, options):
+    other, target = start_api(), "/report?inline=true&day=2022-11-28"
+    api.route("/t", Answer("", 302, {"Location": other.url + target}))
+    with pytest.raises(apivtab.Error, match=f"404.*{re.escape(target)}"):
+        ids(table(**options))
+    assert other.requests[0].headers["Accept"] == "application/json"
+
+
+def test_a_secret_that_is_a_short_word_is_masked_only_where_it_stands_alone():
+    secrets = Secrets()
+    secrets.add("client")
+    assert secrets.redact(r"invalid_client: client id%3Dclient\nclient") == r"invalid_client: *** id%3D***\n***"
+
+
+def test_secrets_that_change_with_each_request_do_not_pile_up():
+    secrets = Secrets()
+    secrets.add("dummy-option")
+    for number in range(600):
+        secrets.add_sent("dummy-token")
+        secrets.add_sent(f"signature-{number:04}")
+    assert secrets.redact("dummy-option dummy-token signature-0599 signature-0000") == "*** *** *** signature-0000"

@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Container
 from typing import Any
-from urllib.parse import unquote_plus
 
 import msgspec
 
@@ -17,14 +16,11 @@ from apivtab.http.messages import Reply, Request
 from apivtab.profile.options import Source
 from apivtab.script.placeholders import fill, find_placeholders
 from apivtab.values.encoding import encode_address, encode_form, encode_json, encode_plain, encode_xml
-from apivtab.values.secrets import sounds_secret
-from apivtab.values.text import Origin, Piece, Text, literal
+from apivtab.values.text import Origin, Piece, Text, literal, looks_bare
 
 _MEDIA_TYPES = {"json": "application/json", "xml": "application/xml", "form": "application/x-www-form-urlencoded"}
 _ENCODERS = {"json": encode_json, "xml": encode_xml, "form": encode_form}
 _USER_NAMES = ("user", "username", "email", "login")
-# A name and its value, in JSON, XML or a form.
-_WRITTEN_OUT = re.compile(r'"([\w-]+)"\s*:\s*"((?:\\.|[^"\\])*)"|([\w-]+)>([^<]+)<|([\w-]+)=([^&]*)')
 _FAILED = "AuthScheme=Route could not log in:"
 
 
@@ -49,11 +45,7 @@ class Route(TokenScheme):
                 raise OptionError(f"option {name} is part of AuthRouteURI, so it cannot be given in SQL.")
         base = re.sub(r"\{(\w+)\}", lambda found: self.options.get(found[1]) or "", self._uri)
         self.token_urls = (self.checked_address("AuthRouteURI", base),)
-        for found in _WRITTEN_OUT.finditer(f"{self._body}&{self._uri.partition('?')[2]}"):
-            name, value = found[1] or found[3] or found[5], found[2] or found[4] or found[6] or ""
-            if (sounds_secret(name) or "pass" in name.lower()) and not any(find_placeholders(value)):
-                self.options.secrets.add(value)
-                self.options.secrets.add(unquote_plus(value) if found[5] else _unescaped(value))
+        self.options.secrets.add_written_out(f"{self._uri}\n{self._body}", of_login=True)
 
     @property
     def to_check(self) -> str:
@@ -103,7 +95,8 @@ class Route(TokenScheme):
             value = self.credentials.require(name)
             if known is not None and name not in _USER_NAMES:
                 self.options.secrets.add(value)
-            return (Piece(value, Origin.OPTION, name, secret=True),)
+            # A password of digits is text all the same.
+            return (Piece(value, Origin.OPTION, name, looks_bare(value) and name not in self.needs, secret=True),)
 
         return fill(literal(template), value_of, known)
 
@@ -129,9 +122,3 @@ def _fields(reply: Reply, token: str | None) -> dict[str, Any]:
     except (msgspec.DecodeError, RecursionError):
         return {}
     return top | next((inner for inner in top.values() if isinstance(inner, dict) and token in inner.values()), {})
-
-
-def _unescaped(value: str) -> str:
-    from html import unescape
-
-    return re.sub(r"\\(.)", r"\1", unescape(value))

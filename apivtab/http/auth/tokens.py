@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import re
 import threading
 import time
 from collections.abc import Mapping
@@ -15,11 +14,11 @@ from apivtab.http.auth.scheme import MOST_REFUSALS, Scheme
 from apivtab.http.cancel import Cancel
 from apivtab.http.errand import Errand
 from apivtab.http.messages import Reply, Request
-from apivtab.values.secrets import Secrets, sounds_secret
+from apivtab.values.credential_names import is_descriptive_field, sounds_secret
+from apivtab.values.secrets import Secrets
 from apivtab.values.urls import origin_of
 
 _LONGEST_MARGIN = 60
-_DESCRIBES_A_TOKEN = re.compile(r"type|expir|lifetime|ttl|url|uri|endpoint")
 
 
 class Token(msgspec.Struct, omit_defaults=True):
@@ -40,7 +39,7 @@ class Token(msgspec.Struct, omit_defaults=True):
         for name, field in reply.items():
             if isinstance(field, str | int | float):
                 text = field if isinstance(field, str) else msgspec.json.encode(field).decode()
-                if value in text or (sounds_secret(name) and not _DESCRIBES_A_TOKEN.search(name.lower())):
+                if value in text or (sounds_secret(name) and not is_descriptive_field(name)):
                     secrets.add(text)
                 else:
                     fields[name.lower()] = text

@@ -3,7 +3,7 @@
 import re
 
 from apivtab.profile.reserved import is_reserved
-from apivtab.values.secrets import sounds_secret
+from apivtab.values.credential_names import sounds_secret
 from apivtab.wizard.draft import Column, Parameter, Place, identifier, unused
 from apivtab.wizard.importers.openapi.names import resource_before
 from apivtab.wizard.importers.openapi.nodes import folded
