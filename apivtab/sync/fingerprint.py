@@ -1,6 +1,7 @@
 """Recognises a run with the same settings as an earlier one, without leaving a trace of a secret in the file.
 
-A plain digest lets anyone test guesses. So whatever may hold a secret is signed, with a key that stays with the user.
+A plain digest lets anyone test guesses. So whatever may hold a secret that can be guessed is signed, with a key that
+stays with the user.
 """
 
 import contextlib
@@ -9,6 +10,7 @@ import os
 import re
 from datetime import date
 from functools import cached_property
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -23,24 +25,20 @@ _SAME_ROWS = re.compile(
 )
 _GIVEN_A_VALUE = re.compile(r"""(\w+)[\\"']*\s*[=:]\s*[\\"']*[^\s{&\\"']""")
 _KEY_BYTES = 32
+_CREDENTIAL = re.compile(r"(token|key|secret|password|clientid)$")
+_UNGUESSABLE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/=:-]{20,}", re.ASCII)
 
 
 class Fingerprint(Struct, frozen=True):
     settings: str
     credentials: str
 
-    def difference(self, earlier: "Fingerprint", same_account: bool) -> str | None:
-        if self.settings != earlier.settings:
-            return "the options, the filter or the profile have changed"
-        if self.credentials != earlier.credentials and not same_account:
-            return "a secret option has changed (add --same-account if the API shows the same rows to both)"
-        return None
-
 
 class Signer:
     def __init__(self, selection: Selection, today: date) -> None:
         settings: list[object] = [selection.sql, selection.named(selection.key)]
-        credentials: list[object] = []
+        credentials: list[tuple[str, str | None]] = []
+        self._new_key: Path | None = None
         self.may_hold_secret = False
         for table in selection.reads:
             profile = table.source.profile
@@ -55,13 +53,23 @@ class Signer:
             settings += [profile.name, table.endpoint.name, values, texts, _columns(table)]
             credentials += secret.items()
             self.may_hold_secret |= _holds_secret(table, selection, [*map(str, options.values()), *texts])
-        self.fingerprint = Fingerprint(self.digest(settings), self._signed(credentials) if credentials else "")
+        account = _digest(credentials, b"" if _are_unguessable(credentials) else self._key) if credentials else ""
+        self.fingerprint = Fingerprint(self.digest(settings), account)
 
     def digest(self, value: object) -> str:
-        return self._signed(value) if self.may_hold_secret else _digest(value, b"")
+        return _digest(value, self._key if self.may_hold_secret else b"")
 
-    def _signed(self, value: object) -> str:
-        return _digest(value, self._key)
+    def difference(self, earlier: Fingerprint, same_account: bool) -> str | None:
+        """Why this run may not get the same rows as that one."""
+        no_key = f"the key {self._new_key} was missing or unreadable (keep that folder from run to run)"
+        if self.fingerprint.settings != earlier.settings:
+            if self._new_key and self.may_hold_secret:
+                return no_key
+            return "the options, the filter or the profile have changed"
+        if self.fingerprint.credentials != earlier.credentials and not same_account:
+            reason = no_key if self._new_key else "a secret option has changed"
+            return f"{reason}; --same-account says that the API shows the same rows as before"
+        return None
 
     @cached_property
     def _key(self) -> bytes:
@@ -69,6 +77,11 @@ class Signer:
         from platformdirs import user_data_path
 
         path, key = user_data_path("apivtab", appauthor=False) / "sync.key", os.urandom(_KEY_BYTES)
+        self._new_key = path
+        with contextlib.suppress(OSError):
+            if len(kept := path.read_bytes()) >= _KEY_BYTES:
+                self._new_key = None
+                return kept[:_KEY_BYTES]
         with contextlib.suppress(OSError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             # If two first runs both append, both read back the same beginning.
@@ -82,6 +95,12 @@ class Signer:
 
 def _digest(value: object, key: bytes) -> str:
     return hashlib.blake2b(ascii(value).encode(), digest_size=12, key=key).hexdigest()
+
+
+def _are_unguessable(credentials: list[tuple[str, str | None]]) -> bool:
+    """Tokens that a machine made up need no key, so a fresh container recognises them."""
+    proofs = [value or "" for name, value in credentials if _CREDENTIAL.search(name)]
+    return bool(proofs) and all(map(_UNGUESSABLE.fullmatch, proofs))
 
 
 def _columns(table: Table) -> list[object]:

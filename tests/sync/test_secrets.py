@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -61,3 +62,21 @@ def test_a_secret_cannot_name_a_part(shop):
     with pytest.raises(apivtab.ProgrammingError, match="is a secret") as failure:
         shop.sync(each={"token": [SECRET]})
     assert SECRET not in str(failure.value) and shop.files == []
+
+
+def test_a_fresh_container_knows_a_long_token_again_and_tells_another_from_it(shop):
+    def fetched(token):
+        shutil.rmtree(Path.home(), ignore_errors=True)
+        return shop.sync(incremental="updated", options=BEARER | {"Token": token}).fetched
+
+    assert [fetched(f"tok_8Zk2LmQ0aa91XxTt7PqRs{n}") for n in (1, 1, 2)] == [6, 1, 6]
+    assert b"8Zk2" not in shop.file.read_bytes() and not list(Path.home().rglob("sync.key"))
+
+
+def test_a_home_that_cannot_keep_the_key_costs_a_whole_fetch_and_is_named_as_the_cause(shop, monkeypatch):
+    for name in ("HOME", "XDG_DATA_HOME"):
+        monkeypatch.setenv(name, os.devnull)
+    shop.sync(incremental="updated", options=BEARER)
+    report = shop.sync(incremental="updated", options=BEARER)
+    assert report.fetched == 6 and "sync.key was missing" in report.notes[0]
+    assert shop.sync(incremental="updated", options=BEARER, same_account=True).fetched == 1
