@@ -12,6 +12,7 @@ from apivtab.values.types import ValueType, declared_type
 UNTYPED = ""
 # As a key, INTEGER is the rowid, which refuses text and makes up a number for NULL.
 NOT_ROWID = "INT"
+NUMERIC = ("INTEGER", "BOOLEAN", "REAL")
 
 _TYPE_NAMES = {
     "INTEGER": "integer",
@@ -23,11 +24,7 @@ _TYPE_NAMES = {
 }
 # Texts sort after numbers. Comparing with a number converts text just as storing it would.
 _LOOKS_NUMERIC = "({0} >= '' AND CAST({0} AS NUMERIC) = {0})"
-_ALTERED = {
-    "INTEGER": _LOOKS_NUMERIC,
-    "BOOLEAN": _LOOKS_NUMERIC,
-    "REAL": _LOOKS_NUMERIC,
-}
+_ALTERED = dict.fromkeys(NUMERIC, _LOOKS_NUMERIC)
 _ALTERED_IF_MIXED = {
     **_ALTERED,
     "REAL": _LOOKS_NUMERIC + " OR (typeof({0}) = 'integer' AND {0} <> CAST({0} AS REAL))",

@@ -33,6 +33,8 @@ class Part(NamedTuple):
 
 def listed(each: Mapping[str, str | Iterable[object]], today: date) -> dict[str, list[object]]:
     """Each name's values. Text is a list with commas, whose items may be ranges: `1..5`, `2020-01-01..today`."""
+    if not isinstance(each, Mapping):
+        raise ProgrammingError("each takes a mapping of names to their values, such as {'base': ['USD', 'GBP']}.")
     lists: dict[str, list[object]] = {}
     for name, given in each.items():
         values = _spelled_out(given, today) if isinstance(given, str) else given

@@ -4,7 +4,7 @@ import contextlib
 
 import apsw
 
-from apivtab.errors import ProgrammingError
+from apivtab.errors import IntegrityError, ProgrammingError
 from apivtab.sqlite.schema import quoted
 from apivtab.sync.changes import Change
 from apivtab.sync.declarations import NOT_ROWID, UNTYPED, Rows, can_be_rowid, exact, inferred
@@ -12,17 +12,18 @@ from apivtab.sync.parts import Part
 from apivtab.sync.records import PREFIX
 from apivtab.sync.request import Request
 from apivtab.sync.selection import Selection
+from apivtab.sync.stage import Stage
 from apivtab.sync.target import SIGNATURE, Stored
 
 _NEW = f"{PREFIX}new"
 
 
-def declarations_for(stage: apsw.Connection, selection: Selection) -> list[str | None]:
+def declarations_for(stage: Stage, selection: Selection) -> list[str | None]:
     """What the staged rows can be stored under; None where any will do. This needs no lock on the file."""
     rows = Rows("rows", [f"c{place}" for place in range(len(selection.fields))], are_mixed=selection.table is None)
-    wanted = [field.declared or inferred(stage, rows, place) for place, field in enumerate(selection.fields)]
-    found = exact(stage, rows, [kind or UNTYPED for kind in wanted])
-    if [found[place] for place in selection.key] == ["INTEGER"] and not can_be_rowid(stage, rows, selection.key[0]):
+    wanted = [field.declared or inferred(stage.db, rows, place) for place, field in enumerate(selection.fields)]
+    found = list(stage.types) if all(stage.types) else exact(stage.db, rows, [kind or UNTYPED for kind in wanted])
+    if [found[place] for place in selection.key] == ["INTEGER"] and not can_be_rowid(stage.db, rows, selection.key[0]):
         found[selection.key[0]] = NOT_ROWID
     return [None if kind is None else fitting for kind, fitting in zip(wanted, found, strict=True)]
 
@@ -38,6 +39,8 @@ class Publication:
         self._change = change
         self._table = f"main.{quoted(selection.name)}"
         self._names = [quoted(field.name) for field in selection.fields]
+        taken = {*(field.name.lower() for field in selection.fields), *(stored.columns if stored else ())}
+        self._rowid = next((name for name in ("_rowid_", "rowid") if name not in taken), "oid")
         self.notes = list(change.notes)
         # Where the user's columns or triggers hang on the rows, only those that differ are touched.
         self._merges = bool(
@@ -47,6 +50,18 @@ class Publication:
         )
 
     def write(self, staged: list[str | None], part: Part | None) -> None:
+        theirs = [*self._dependants("index"), *self._dependants("trigger"), *(c.name for c in self._change.extras)]
+        try:
+            self._write(staged, part)
+        except (apsw.ConstraintError, apsw.SQLError) as error:
+            if not theirs:
+                raise
+            raise (IntegrityError if isinstance(error, apsw.ConstraintError) else ProgrammingError)(
+                f"the file refused the new rows ({error}), and is as it was. Mend or drop the index, trigger or column "
+                f"that is the cause. The table has: {', '.join(theirs)}."
+            ) from None
+
+    def _write(self, staged: list[str | None], part: Part | None) -> None:
         scope = " AND ".join(f"{self._names[at]} = :part{n}" for n, at in enumerate(self._selection.parts)) or "1"
         bindings = part.bindings if part else {}
         keeps_rows = not self._change.is_afresh and bool(self._merges or part or self._dependants("trigger"))
@@ -59,14 +74,28 @@ class Publication:
             self._db.execute(f"DELETE FROM {self._table} WHERE {scope}", bindings)
         elif not self._request.incremental:
             self._db.execute(f"DELETE FROM {self._table} WHERE {scope} AND {self._is_unmatched()}", bindings)
-        self._db.execute(
-            f"INSERT INTO {self._table} ({', '.join(self._names)}) SELECT * FROM stage.rows{self._upsert()}"
-        )
+        self._insert()
         parts = self._selection.parts
         if self._selection.key[: len(parts)] != parts:
             index = quoted(f"{PREFIX}{self._selection.name}_{'_'.join(self._selection.named(parts))}")
             columns = ", ".join(self._names[place] for place in parts)
             self._db.execute(f"CREATE INDEX IF NOT EXISTS main.{index} ON {quoted(self._selection.name)} ({columns})")
+
+    def _insert(self) -> None:
+        # A list of columns would rule out SQLite's quick copy. The alias is for a table that is named `excluded`.
+        columns = f"({', '.join(self._names)})" if self._change.extras else ""
+        insert = f"INSERT INTO {self._table} AS old {columns} SELECT * FROM stage.rows{self._upsert()}"
+        try:
+            self._db.execute(insert)
+        except apsw.ConstraintError as error:
+            if error.extendedresult != apsw.SQLITE_CONSTRAINT_UNIQUE or not self._merges or not self._db.in_transaction:
+                raise
+            # SQLite checks a unique index row by row, and so refuses two rows that swap their values.
+            indexes = self._dependants("index")
+            for name in indexes:
+                self._db.execute(f"DROP INDEX main.{quoted(name)}")
+            for sql in (insert, *indexes.values()):
+                self._db.execute(sql)
 
     def _upsert(self) -> str:
         if not self._merges:
@@ -78,8 +107,9 @@ class Publication:
         return f" WHERE 1 ON CONFLICT ({', '.join(self._names[place] for place in key)}) DO {action}"
 
     def _is_unmatched(self) -> str:
-        same = " AND ".join(f"old.{self._names[place]} = new.c{place}" for place in self._selection.key)
-        return f"_rowid_ NOT IN (SELECT old._rowid_ FROM stage.rows AS new CROSS JOIN {self._table} AS old ON {same})"
+        same = " AND ".join(f"old.{self._names[place]} = +new.c{place}" for place in self._selection.key)
+        matched = f"SELECT old.{self._rowid} FROM stage.rows AS new CROSS JOIN {self._table} AS old ON {same}"
+        return f"{self._rowid} NOT IN ({matched})"
 
     def _declarations(self, staged: list[str | None], keeps_rows: bool) -> list[str]:
         selection, columns = self._selection, self._stored.columns if self._stored else {}
@@ -129,7 +159,7 @@ class Publication:
             copied = [quoted(f.name) for f in self._selection.fields if f.name.lower() in self._stored.columns]
             copied += [quoted(column.name) for column in extras if not column.is_generated]
             # A full-text index that triggers keep up to date knows the rows by their rowids.
-            copied += [] if [declared[place] for place in key] == ["INTEGER"] else ["_rowid_"]
+            copied += [] if [declared[place] for place in key] == ["INTEGER"] else [self._rowid]
             db.execute(f"INSERT INTO main.{_NEW} ({', '.join(copied)}) SELECT {', '.join(copied)} FROM {self._table}")
         db.execute(f"DROP TABLE {self._table}; ALTER TABLE main.{_NEW} RENAME TO {quoted(self._selection.name)}")
         for name, sql in dependants.items():

@@ -17,6 +17,7 @@ from apivtab.script.items import Row
 from apivtab.sqlite.catalog import catalog_of
 from apivtab.sqlite.connection import Connection
 from apivtab.sqlite.execution import Execution
+from apivtab.sync.declarations import UNTYPED
 from apivtab.sync.selection import Selection
 from apivtab.sync.stage import Checkpoint, Stage
 from apivtab.values.types import SqlValue
@@ -62,7 +63,9 @@ class Pass:
     def read(self, *, is_emptied: bool = False) -> None:
         connection, selection = self._job.connection, self._job.selection
         if not is_emptied:
-            self._stage.start(len(selection.fields), self._unverified)
+            # A query may give any value in any column.
+            types = [field.declared if selection.table else UNTYPED for field in selection.fields]
+            self._stage.start(types, self._unverified)
         for source in connection.profiles.values():
             source.client.forget()
         connection.listeners.append(self._heard)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, reduce
 from operator import iconcat
 from pathlib import Path
+from typing import Any
 
 import apsw
 import msgspec
@@ -15,11 +16,14 @@ import msgspec
 from apivtab.errors import OperationalError
 from apivtab.scan import Bookmark
 from apivtab.script.items import Row
+from apivtab.sync.declarations import NUMERIC, UNTYPED
 from apivtab.values.types import SqlValue
 
 _POLL_SECONDS = 0.05
 # Several rows to a statement are quicker than one, but thousands of values are slower again.
 _VALUES_PER_INSERT = 200
+# Only the thread that reads the pages uses a stage, and a lock for each value is a sixth of the work.
+_OPEN_FLAGS = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_NOMUTEX
 
 
 class Checkpoint(msgspec.Struct):
@@ -37,12 +41,16 @@ class Checkpoint(msgspec.Struct):
 
 
 class Stage:
-    """Its table `rows` has the columns c0, c1, ..., without types, so that every value stays as it came."""
+    """Its table `rows` has the columns c0, c1, ..., in which every value stays as it came.
+
+    They have `types` until a column of numbers is given text, and none from then on. Between tables of the same types
+    and no key, SQLite copies rows without unpacking them.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.count = 0
-        self._width = 0
+        self.types: Sequence[str] = ()
         self._is_reset_due = False
         self.db = self._open()
 
@@ -64,20 +72,25 @@ class Stage:
         except (apsw.Error, msgspec.DecodeError):
             return None
 
-    def start(self, width: int, resumed: Checkpoint | None = None) -> None:
+    def start(self, types: Sequence[str], resumed: Checkpoint | None = None) -> None:
         """Without a checkpoint it empties, but only once there is something new: the API may still be down."""
-        self._width = width
+        if resumed:
+            types = [declared for (declared,) in self.db.execute("SELECT type FROM pragma_table_info('rows')")]
+        self.types = types
         self.count = resumed.rows if resumed else 0
         self._is_reset_due = resumed is None
 
     def add(self, rows: Sequence[Row], places: Sequence[int]) -> None:
         """`places` says which column each value of a row belongs in."""
         self._begin()
-        size = max(_VALUES_PER_INSERT // self._width, 1)
-        whole = len(rows) - len(rows) % size
-        groups: list[list[SqlValue]] = [
-            reduce(iconcat, rows[start : start + size], []) for start in range(0, whole, size)
-        ]
+        width = len(places)
+        values: list[SqlValue] = reduce(iconcat, rows, [])
+        numbers = (at for at, place in enumerate(places) if self.types[place] in NUMERIC)
+        if any(_has_text(values[at::width]) for at in numbers):
+            self._drop_types()
+        size = max(_VALUES_PER_INSERT // width, 1)
+        whole, step = len(rows) - len(rows) % size, size * width
+        groups = (values[start : start + step] for start in range(0, whole * width, step))
         self.db.executemany(_insert(tuple(places), size), groups)
         self.db.executemany(_insert(tuple(places), 1), rows[whole:])
         self.count += len(rows)
@@ -125,7 +138,7 @@ class Stage:
     def _open(self) -> apsw.Connection:
         self._is_prepared = False
         self.path.touch(mode=0o600)
-        return apsw.Connection(str(self.path))
+        return apsw.Connection(str(self.path), _OPEN_FLAGS)
 
     def _begin(self) -> None:
         if self._is_reset_due:
@@ -143,7 +156,22 @@ class Stage:
             self._create_rows()
 
     def _create_rows(self) -> None:
-        self.db.execute(f"CREATE TABLE rows({staged(range(self._width))})")
+        columns = ", ".join(f"c{place} {declared}" for place, declared in enumerate(self.types))
+        self.db.execute(f"CREATE TABLE rows({columns})")
+
+    def _drop_types(self) -> None:
+        self.types = [UNTYPED] * len(self.types)
+        self.db.execute("ALTER TABLE rows RENAME TO typed")
+        self._create_rows()
+        self.db.execute("INSERT INTO rows SELECT * FROM typed; DROP TABLE typed")
+
+
+def _has_text(values: list[Any]) -> bool:
+    try:
+        sum(filter(None, values))  # Several times quicker than asking each for its type.
+    except TypeError:
+        return True
+    return False
 
 
 def staged(places: Sequence[int]) -> str:

@@ -84,7 +84,7 @@ class TableSync:
             self._sync(self._job, marks.Mark())
 
     def _difference(self, earlier: Fingerprint) -> str | None:
-        return self._signer.fingerprint.difference(earlier, self._request.same_account)
+        return self._signer.difference(earlier, self._request.same_account)
 
     def _increment(self, place: int) -> None:
         selection, record, field = self._selection, self._record, self._selection.fields[place]
@@ -168,7 +168,7 @@ class TableSync:
             mark = marks.advanced(mark, stage, reading, selection, selection.mark)
         if reading.repeats:
             keep_newest(stage, selection)
-        declared = declarations_for(stage.db, selection)
+        declared = declarations_for(stage, selection)
         with transaction(self._path, self._request.wait, stage.path) as db:
             # The user may have changed the table during the fetch.
             stored = stored_table(db, selection.name)

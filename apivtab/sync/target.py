@@ -66,6 +66,8 @@ def _began(db: apsw.Connection, stage: Path | None) -> bool:
     try:
         if stage is None:
             db.execute("BEGIN; SELECT count(*) FROM sqlite_schema").fetchall()
+            if (encoding := db.pragma("encoding")) != "UTF-8":
+                raise ProgrammingError(f"the file's text is in {encoding}, and a sync needs UTF-8. Sync into another.")
             return True
         if "stage" not in db.db_names():
             # Only a new file takes the page size. Renaming a table must leave the views that name it as they are.

@@ -223,3 +223,17 @@ def test_a_reader_that_never_lets_go_gets_no_half_table_and_no_page_is_lost(shop
         ran = run_process(*arguments(shop, "--wait", "0"))
         assert ran.code == 1 and "locked" in ran.err and reading.fetchall()[-1] == ("n6",)
     assert shop.sync(resume=True).resumed == 6 and shop.column("name") == ["new"] * 6
+
+
+@pytest.mark.parametrize("key", [None, ()])
+@pytest.mark.parametrize("row", [0, 3, 5])
+def test_a_long_number_stays_exact_on_either_side_of_a_pause(shop, row, key):
+    shop.describe(shop.ID, "size:integer", "price:decimal")
+    shop.page_size = 1
+    for item in shop.items:
+        item.update(size=1, price=2)
+    shop.items[row].update(size=2**64, price="0.12345678901234567891")
+    cut_short(shop, key=key)
+    assert shop.sync(resume=True, key=key).resumed == 3
+    expected = [(str(2**64), "0.12345678901234567891") if n == row else (1, 2.0) for n in range(6)]
+    assert repr(shop.sql("SELECT size, price FROM t")) == repr(expected)

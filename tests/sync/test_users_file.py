@@ -150,3 +150,46 @@ def test_a_dropped_table_comes_back_whole(shop):
     shop.sql("DROP TABLE t")
     shop.sync(incremental="updated")
     assert len(shop.column("id")) == 6
+
+
+@pytest.mark.parametrize("name", ["excluded", "old", "new", "rows", "stage", 'a "b'])
+def test_a_table_that_is_named_like_a_word_of_the_upsert_is_updated(shop, name):
+    shop.sync(incremental="updated", name=name)
+    shop.items[5]["name"] = "changed"
+    shop.sync(incremental="updated", name=name)
+    assert shop.column("name", f"[{name}]")[5] == "changed"
+
+
+@pytest.mark.parametrize("names", [["_rowid_"], ["ROWID", "_rowid_"]])
+def test_a_column_that_is_named_like_the_rowid_hides_no_delete(shop, names):
+    shop.describe(shop.ID, *names)
+    shop.sync()
+    shop.sql("ALTER TABLE t ADD COLUMN note")
+    del shop.items[0]
+    assert shop.sync().rows == 5
+
+
+@pytest.mark.parametrize("incremental", [None, "updated"])
+def test_a_unique_index_lets_rows_swap_their_values_and_is_named_when_it_refuses_them(shop, incremental):
+    shop.sync(incremental=incremental)
+    shop.sql("CREATE UNIQUE INDEX one_name ON t(name)")
+    shop.items[:2] = [shop.item(1, day=9, name="n2"), shop.item(2, day=9, name="n1")]
+    shop.sync(incremental=incremental)
+    shop.items[0]["name"] = "n1"
+    with pytest.raises(apivtab.IntegrityError, match=r"t\.name.*as it was.*one_name"):
+        shop.sync(incremental=incremental)
+    assert shop.column("name")[:2] == ["n2", "n1"] and shop.sql("PRAGMA index_list(t)")[0][1] == "one_name"
+
+
+def test_a_trigger_that_cannot_run_here_is_named(shop):
+    shop.sync()
+    shop.sql("CREATE TRIGGER mine AFTER UPDATE ON t BEGIN SELECT my_function(); END")
+    with pytest.raises(apivtab.ProgrammingError, match=r"my_function.*has: mine"):
+        shop.sync()
+
+
+def test_a_file_in_utf_16_is_refused_before_the_fetch(shop):
+    shop.sql("PRAGMA encoding = 'UTF-16le'; CREATE TABLE mine(a)")
+    with pytest.raises(apivtab.ProgrammingError, match="needs UTF-8"):
+        shop.sync()
+    assert shop.api.calls == []
