@@ -5,7 +5,7 @@ from itertools import product
 
 from msgspec import Struct
 
-from apivtab.errors import NotSupportedError
+from apivtab.errors import NotSupportedError, ProgrammingError
 from apivtab.profile import Column, Endpoint, Parameter, Target
 from apivtab.scan.plan import Plan, Term
 from apivtab.scan.pushdown import EQUALS, as_sent, bound, equality, fits, targets_for, typed
@@ -38,6 +38,9 @@ def refuse_withheld(endpoint: Endpoint, plan: Plan, may_withhold: Callable[[str]
 
 def refuse_unsendable(endpoint: Endpoint, plan: Plan) -> None:
     for index, operator in plan.refused:
+        if index == len(endpoint.columns):
+            names = ", ".join(column.name for column in endpoint.columns if column.hidden)
+            raise ProgrammingError(f"too many arguments. It takes {names or 'none'}; put other conditions in WHERE.")
         column = endpoint.columns[index]
         operators = [*column.parameter.operators, "IN"] if column.parameter else []
         raise NotSupportedError(

@@ -44,8 +44,10 @@ def check_order(column: Column, descending: bool, values: Sequence[SqlValue]) ->
 def _like_number(value: SqlValue) -> Hashable:
     if type(value) is int and -1e15 < value < 1e15:
         return value
-    if value is None or isinstance(value, bytes) or (isinstance(value, str) and not _NUMERIC_TEXT(value)):
+    if value is None or isinstance(value, bytes):
         return value
+    if isinstance(value, str) and not _NUMERIC_TEXT(value):
+        return value.lower()  # For NOCASE.
     number = float(value)
     # As text, a REAL may keep only 15 digits.
     return number if number.is_integer() and abs(number) < 1e15 else float(f"{number:.15g}")

@@ -17,7 +17,7 @@ from apivtab.scan.join_keys import JoinKeys
 from apivtab.scan.kept_rows import Finder, KeptRows
 from apivtab.scan.pace import Pace
 from apivtab.scan.plan import Plan
-from apivtab.scan.pushdown import typed
+from apivtab.scan.pushdown import EQUALS, typed
 from apivtab.scan.scan import Scan
 from apivtab.scan.source import Table
 from apivtab.scan.statement import Statement
@@ -125,7 +125,7 @@ class Cursor:
             finders = [
                 Finder(plan.columns.index(term.column), number, likeness(columns[term.column]))
                 for number, term in enumerate(plan.terms)
-                if term.use == "find" or (term.optional and term.operator == "=" and not term.is_list)
+                if term.use == "find" or (term.optional and term.operator in EQUALS and not term.is_list)
             ]
             statement.kept[name] = KeptRows(self._rows(plan, key, self._supply(join)), finders, statement.row_spill)
         kept = statement.kept[name]

@@ -10,9 +10,13 @@ from apivtab.scan.source import Table
 # Far above any local table, so that a join feeds its keys to the API when it can.
 # SQLite rounds costs this large to powers of two, so all the factors are such powers.
 _WHOLE_TABLE = 2.0**40
+# Less than SQLite's price for a look-up in a subquery's rows, so that those feed their keys too.
+_ONE_KEY = 32.0
+_ROWS_OF_A_KEY = 256
 # A plan that lacks a value stays possible, since `(repo='a' AND x=1) OR (repo='b' AND y=2)` is first planned with
 # no constraints at all. It fails, naming the value, only if it is run.
-_LACKING = 1e40
+_LACKING = 1e150
+_EACH_LACKING = 1e20
 _HARMLESS = ("IS NULL", "IS NOT NULL")
 
 
@@ -51,8 +55,10 @@ def choose_plan(
             is_refused = sets_view and constraint.operator not in _HARMLESS
             (refused if is_refused else local).append((index, _spelling(column, constraint)))
             if not is_refused and not sent and _can_find(column, constraint):
-                taken.append((Term("find", index, "="), n, False))
+                taken.append((Term("find", index, constraint.operator), n, False))
 
+    # An argument too many, as in `t(1)`, lands on the hidden column after the table's own.
+    refused += [(c.column, c.operator) for _, c in on_columns if c.usable and c.column == len(columns)]
     if not taken and any(map(_sets_view, columns)):
         # SQLite splits `base = 'USD' OR rate > 1` into two scans only if both use a constraint. Unsplit, it would
         # look for USD among the rows of the default base.
@@ -64,7 +70,7 @@ def choose_plan(
     wanted = {*used, *(c.column for _, c in on_columns), *(sort[:1] if sort else ())} & set(range(len(columns)))
     cost, rows = _estimate(table, [term for term, _, _ in taken], wanted)
     # A refusal is made cheap, so that SQLite does not get round it with a scan that sees nothing to refuse.
-    cost *= _LACKING ** min(lacking, 6) / (8 if refused else 1)
+    cost *= (_LACKING * _EACH_LACKING ** min(lacking, 6) if lacking else 1) / (8 if refused else 1)
     if not order or sort:
         limits = [(n, c) for n, c in enumerate(constraints) if c.usable and c.operator in ("LIMIT", "OFFSET")]
         taken += [(Term("hint", -1, c.operator), n, False) for n, c in limits]
@@ -104,21 +110,31 @@ def _spelling(column: Column, constraint: Constraint) -> str:
 
 
 def _can_find(column: Column, constraint: Constraint) -> bool:
-    return constraint.operator == "=" and not constraint.is_list and _compares_exactly(column, constraint)
+    ignores_case = constraint.collation.upper() == "NOCASE" and column.kind.name != "datetime"
+    is_equality = constraint.operator in EQUALS and not constraint.is_list
+    return is_equality and (ignores_case or _compares_exactly(column, constraint))
 
 
 def _sendable(column: Column, own: list[tuple[int, Constraint]]) -> list[tuple[int, Constraint]]:
     """One equality, or else one bound for each of the API's range parameters."""
-    parameter = column.parameter
     usable = [(n, c) for n, c in own if c.usable and _compares_exactly(column, c)]
     equalities = [(n, c) for n, c in usable if c.operator in EQUALS]
-    if equalities and parameter and (_takes_value(parameter) or targets_for(column, "=")):
+    if equalities and _singles_out(column):
         return [min(equalities, key=lambda pair: (pair[1].operator != "=", pair[1].is_list))]
     bounds = {}
     for n, constraint in reversed(usable):
+        # With a bound on one side only, each key of a join or an IN would fetch most of the table again.
+        if constraint.operator in EQUALS and not constraint.is_literal and not _sets_view(column):
+            continue
         for target, _ in targets_for(column, constraint.operator):
             bounds[target] = (n, constraint)
     return sorted(set(bounds.values()))
+
+
+def _singles_out(column: Column) -> bool:
+    """Whether the API can be asked for one value of the column, by itself or between two bounds."""
+    applied = [operator for _, operator in targets_for(column, "=")]
+    return (column.parameter is not None and _takes_value(column.parameter)) or "=" in applied or len(applied) == 2
 
 
 def _sets_view(column: Column) -> bool:
@@ -135,11 +151,16 @@ def _estimate(table: Table, terms: list[Term], wanted: set[int]) -> tuple[float,
     sent = [(columns[term.column], term) for term in terms if term.use == "send"]
     views = {c.name for c, _ in sent if _sets_view(c) or c.name in table.required}
     narrowing = [(column, term) for column, term in sent if column.name not in views]
-    keyed = [column.parameter for column, term in narrowing if term.operator in EQUALS and column.parameter]
+    keyed = [c.parameter for c, term in narrowing if term.operator in EQUALS and c.parameter and _singles_out(c)]
+    read_views = {columns[index].name for index in wanted if _sets_view(columns[index])}
+    # Of two plans with one cost, SQLite keeps the one that needs less of a join, unless the other has fewer rows.
+    share = 0.8 ** min(len(terms) - len(views), 3)
+    if keyed and not views and not read_views:
+        return _ONE_KEY / (2 if any(map(_takes_value, keyed)) else 1) / len(keyed), int(_ROWS_OF_A_KEY * share)
     cost = _WHOLE_TABLE * 2.0 ** (-7 * min(len(views), 4))
-    if keyed and not views and not any(_sets_view(columns[index]) for index in wanted):
-        return cost * 2.0 ** (-33 if any(map(_takes_value, keyed)) else -30) / len(keyed), 10
+    # With as many rows as its cost, SQLite sees what it would cost to scan a local table for each, and avoids that.
+    # It also sees the cost of sorting, which must not talk it out of the scans that override a default.
+    rows = cost * share / (2**12 if read_views - table.required else 1)
     # Two of these must cost no less than none. Else SQLite may split `repo IN (SELECT ...) AND (x=1 OR y=2)` into one
     # scan for each branch, and it does not hand those scans the repo.
-    finds = keyed or any(term.use == "find" for term in terms)
-    return cost / 2 if len(terms) > len(sent) or narrowing else cost, 10 if finds else 1000
+    return cost / 2 if len(terms) > len(sent) or narrowing else cost, max(int(rows), 1)

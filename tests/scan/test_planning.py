@@ -168,6 +168,14 @@ def test_a_parameter_is_sent_from_one_side_of_an_or(api, connect, other):
         rows(con, f"SELECT * FROM t WHERE base > 'U' OR {other}")
 
 
+def test_a_declared_sort_does_not_keep_an_or_from_setting_a_parameter(api, connect):
+    api.route("/t", lambda seen: [seen.query | {"n": n} for n in (1, 2)])
+    column = '<attr name="n" xs:type="integer" other:xPath="n" other:sortasc="default"/>'
+    con = connect(t=rsd("base", column, URI="API/t?base={base}"), options={"base": "EUR"})
+    sql = "SELECT * FROM t WHERE (base = 'USD' AND n = 2) OR (base = 'GBP' AND n = 1) ORDER BY n"
+    assert rows(con, sql) == [("GBP", 1), ("USD", 2)]
+
+
 def test_limit_and_offset_are_never_pushed_past_a_filter_or_join(api, connect):
     api.route("/t", lambda seen: page_of(seen, numbered(100), 10))
     con = with_keys(connect(t=paged_rsd("offset", "id:integer")), 9)
@@ -188,6 +196,13 @@ def test_columns_past_the_64th(api, connect):
 def test_rowid_is_a_clean_error(connect):
     with pytest.raises(apivtab.ProgrammingError, match="no such column: rowid"):
         rows(connect(t=rsd("id", URI="API/t")), "SELECT * FROM t WHERE rowid = 1")
+
+
+def test_an_argument_too_many_is_an_error(api, connect):
+    con = connect(t=rsd("id", '<input name="q"/>', URI="API/t?q={q}"))
+    with pytest.raises(apivtab.ProgrammingError, match=r"^t: too many arguments\. It takes q;"):
+        rows(con, "SELECT * FROM t('a', 'b')")
+    assert api.calls == []
 
 
 def test_an_absent_record_is_never_made_from_the_where_value(api, connect):
