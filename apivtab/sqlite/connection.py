@@ -130,7 +130,7 @@ class Connection:
         self._check()
         try:
             yield
-        except apsw.Error as error:
+        except FOREIGN as error:
             raise translated(error, self.tables) from None
 
 

@@ -1,5 +1,6 @@
 """The PEP 249 cursor."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, Self, TypeVar
@@ -83,8 +84,8 @@ class Cursor:
             return row
         if self._failure or self._closed:
             self._check()
-        catalog = self._catalog
-        outer, catalog.running = catalog.running, self._execution
+        running = self._catalog.running
+        outer, running.execution = running.execution, self._execution
         try:
             return next(self._rows)
         except StopIteration:
@@ -92,7 +93,7 @@ class Cursor:
         except BaseException as error:
             failure = self._failed(error)
         finally:
-            catalog.running = outer
+            running.execution = outer
         raise failure
 
     def close(self) -> None:
@@ -112,8 +113,7 @@ class Cursor:
         self.close()
 
     def _reset(self) -> None:
-        if self._cursor is not None:
-            self._cursor.close(True)
+        self._close_results()
         self._cursor = None
         self._rows: Iterator[ResultRow] = iter(())
         self._shortcut = Shortcut()
@@ -179,23 +179,28 @@ class Cursor:
             raise ProgrammingError(f"the statement failed, so its rows are not complete: {self._failure}")
 
     def _step(self, work: Callable[..., _Result], *arguments: object) -> _Result:
-        catalog = self._catalog
-        outer, catalog.running = catalog.running, self._execution
+        running = self._catalog.running
+        outer, running.execution = running.execution, self._execution
         try:
             return work(*arguments)
         except BaseException as error:
             failure = self._failed(error)
         finally:
-            catalog.running = outer
+            running.execution = outer
         raise failure
 
     def _failed(self, error: BaseException) -> BaseException:
         """After a failure the cursor keeps failing, or the rows before it would look like all of them."""
         failure = translated(error, self._catalog.tables) if isinstance(error, FOREIGN) else error
         self._failure = str(failure) or type(failure).__name__
-        if self._cursor is not None:
-            self._cursor.close(True)
+        self._close_results()
         return failure
+
+    def _close_results(self) -> None:
+        # If another thread is using the connection, they are closed once they are dropped.
+        with contextlib.suppress(apsw.ThreadingViolationError):
+            if self._cursor is not None:
+                self._cursor.close(True)
 
 
 def _bindings(parameters: Bindings | None) -> Bindings:

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 
 import apsw
 
+from apivtab.errors import ProgrammingError
 from apivtab.scan import Bookmark, Cursor, Explanation, Plan, Statement, Table, explain
 from apivtab.scan.binding import Argument
 from apivtab.scan.supply import Unavailable
 from apivtab.script.items import Row
 from apivtab.sqlite.catalog import Catalog
 from apivtab.sqlite.execution import Bindings, Execution
+from apivtab.sqlite.statements import split
 
 _PLAN = re.compile(r'VIRTUAL TABLE INDEX (\w+):(\{"columns":.*\})')
 _SECONDS = 1.0
@@ -47,14 +49,15 @@ class _Recording(Execution):
 
 
 def explanations(db: apsw.Connection, catalog: Catalog, sql: str, bindings: Bindings) -> list[Explanation]:
+    if not isinstance(sql, str) or len(split(sql)) > 1:
+        raise ProgrammingError("explain takes the text of one statement.")
     recording = _Recording(db, sql, bindings)
     found = filter(None, map(_PLAN.search, recording.query_plan()))
     planned = [(catalog.numbered[int(match[1], 0)], Plan.from_text(match[2])) for match in found]
-    outer, catalog.running = catalog.running, recording
-    try:
+    if not planned:
+        return []
+    with catalog.running.during(recording):
         recording.rehearse(_SECONDS)
-    finally:
-        catalog.running = outer
     names = {table: name for name, table in catalog.tables.items()}
     return [
         explain(table, plan, recording.runs.get((table, plan)))._replace(table=names.get(table, table.endpoint.name))

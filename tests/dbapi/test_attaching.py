@@ -66,6 +66,41 @@ def test_a_broken_file_fails_only_its_own_table(api, connect):
             con.execute(sql)
 
 
+@pytest.mark.parametrize(("name", "column"), [("sqlite_own", "id"), ("u", "apivtab_row")])
+def test_so_does_a_name_that_sqlite_refuses(api, connect, name, column):
+    api.route("/t", [{"id": 1}])
+    con = connect(t=TABLE, **{name: rsd(column, URI="API/t")})
+    assert con.execute("SELECT * FROM t").fetchall() == [(1,)]
+    assert list(con.tables) == ["t"]
+    with pytest.raises(apivtab.ProfileError, match=rf"{name}\.rsd: SQLite cannot make this table"):
+        con.execute(f"SELECT * FROM {name}")
+
+
+def test_a_clash_with_a_local_table_attaches_nothing(profile):
+    with apivtab.connect() as con:
+        con.execute("CREATE TABLE U(id)")
+        with pytest.raises(apivtab.ProgrammingError, match="there is a table u already"):
+            con.attach(profile(t=TABLE, u=TABLE))
+        assert (con.tables, con.profiles) == ({}, {})
+        assert con.execute("SELECT name FROM sqlite_schema").fetchall() == [("U",)]
+
+
+@pytest.mark.parametrize(("name", "freeing"), [("p", "DETACH p"), (None, "DROP TABLE t")])
+def test_a_name_that_was_freed_can_be_used_again(api, folder, name, freeing):
+    with apivtab.connect() as con:
+        con.attach(folder, name, {"x": 1})
+        con.execute(freeing)
+        con.attach(folder, name, {"x": 2})
+        assert con.execute("SELECT * FROM t").fetchall() == [(1,)]
+    assert api.calls == ["/t?x=2"]
+
+
+def test_a_table_can_be_renamed(folder):
+    with apivtab.connect(folder) as con:
+        con.execute("ALTER TABLE t RENAME TO u")
+        assert con.execute("SELECT * FROM u").fetchall() == [(1,)]
+
+
 def test_connecting_writes_nothing_to_the_file(folder, stored):
     file = stored()
     before = file.read_bytes()
@@ -97,7 +132,7 @@ def test_stored_views_and_triggers_need_trust(api, folder, stored, through, sql)
 
 
 def test_a_file_attached_to_a_private_database_gets_no_trust(api, folder, stored):
-    file = stored("CREATE VIRTUAL TABLE t USING apivtab_attached", "CREATE VIEW v AS SELECT * FROM t")
+    file = stored('CREATE VIRTUAL TABLE t USING apivtab_attached("t")', "CREATE VIEW v AS SELECT * FROM t")
     with apivtab.connect(folder) as con:
         con.execute("CREATE VIEW mine AS SELECT * FROM t")
         con.execute("ATTACH ? AS other", [str(file)])
@@ -108,7 +143,7 @@ def test_a_file_attached_to_a_private_database_gets_no_trust(api, folder, stored
 
 
 def test_a_file_cannot_take_the_place_of_a_detached_profile(api, folder, stored):
-    file = stored("CREATE VIRTUAL TABLE t USING apivtab_attached", "CREATE VIEW v AS SELECT * FROM t")
+    file = stored('CREATE VIRTUAL TABLE t USING apivtab_attached("t")', "CREATE VIEW v AS SELECT * FROM t")
     with apivtab.connect() as con:
         con.attach(folder, name="p")
         con.execute("DETACH p")

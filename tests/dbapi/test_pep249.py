@@ -118,3 +118,31 @@ def test_local_tables_have_transactions(api, profile, tmp_path):
         con.execute("INSERT INTO copy VALUES (3)")
     with apivtab.connect(folder, database=file) as con:
         assert con.execute("SELECT name FROM copy JOIN t USING (id)").fetchall() == [("n1",), ("n2",)]
+
+
+def test_explain_runs_nothing(con):
+    con.executescript("CREATE TABLE mine(id); INSERT INTO mine VALUES (1)")
+    assert con.explain("ROLLBACK") == []
+    assert con.execute("SELECT * FROM mine").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize("arguments", [(None,), ("SELECT 1; SELECT 2",), ("SELECT ?", [2**70]), ("SELECT ?", [...])])
+def test_explain_fails_with_our_errors(con, arguments):
+    with pytest.raises(apivtab.DatabaseError):
+        con.explain(*arguments)
+
+
+def test_a_second_thread_is_refused_and_does_no_harm(api, connect):
+    refusals = []
+
+    def answer(seen):
+        try:
+            con.execute("SELECT 1")
+        except apivtab.ProgrammingError as error:
+            refusals.append(str(error))
+        return [{"id": 1}]
+
+    api.route("/busy", answer)
+    con = connect(t=rsd("id:integer", URI="API/busy"))
+    assert con.execute("SELECT id FROM t").fetchall() == [(1,)]
+    assert refusals == ["Connection is busy in another thread"]
