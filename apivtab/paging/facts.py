@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
+from urllib.parse import parse_qsl
 
 from apivtab.errors import PagingError
 
@@ -44,11 +45,13 @@ class Facts(NamedTuple):
                 return link.strip()
         return None
 
-    def count_at(self, path: str | None) -> int | None:
+    def count_at(self, path: str | None, param: str | None = None) -> int | None:
+        """A number, the total that ends a Content-Range, or the value of `param` in a link."""
         value = self.at(path) if path else None
         if value is None or value == "":
             return None
-        # A Content-Range header ends in the total; a link to the last page is no count.
+        if param and "?" in str(value):
+            value = dict(parse_qsl(str(value).partition("?")[2])).get(param, value)
         match = re.fullmatch(r"(?:.*\d/|\*/)?\s*(-?\d+|\*)(?:\.0*)?\s*", str(value))
         if match is None:
             raise PagingError(f"{path} should hold a count, but the reply has {str(value)!r} there. Mend the path.")

@@ -40,7 +40,7 @@ class Pager(Struct, frozen=True):
         """The next position; None at the true end; an error at a false one."""
         if self.strategy is None or not self.enabled:
             return None
-        last_page = facts.count_at(self.last_path)
+        last_page = facts.count_at(self.last_path, self.strategy.param)
         known = position if last_page is None else position._replace(last_page=last_page)
         marker = self.strategy.following(known, facts)
         if marker is None and self.counts and not facts.records and self._has_more(facts):
@@ -79,6 +79,14 @@ class Pager(Struct, frozen=True):
         if records >= position.total if position.total is not None else position.stride < position.largest:
             return None
         return position._replace(marker=marker, pages=position.pages + 1, records=records)
+
+    def is_promised(self, position: Position, before: Facts | None) -> bool:
+        """Whether the API has said that this page exists. `before` is the page before, if it is known."""
+        if not self.counts:
+            return position.pages > 0
+        # Where pages count from 0, the stated number may be that of all pages or that of the last.
+        is_numbered = position.last_page is not None and position.pages < position.last_page
+        return is_numbered or bool(before and self._has_more(before))
 
     def _has_more(self, facts: Facts) -> bool | None:
         if self.more_path is None or (value := facts.at(self.more_path.lstrip("! "))) is None:

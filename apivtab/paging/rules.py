@@ -9,7 +9,7 @@ from apivtab.paging.facts import is_set
 
 # Each setting's choices; the first is the default.
 _CHOICES = {
-    "notfound": ("error", "empty"),
+    "notfound": ("error", "empty", "end"),
     "onrepeat": ("error", "end", "continue"),
     "onshort": ("error", "end"),
     "onemptypage": ("continue", "end"),

@@ -50,12 +50,7 @@ class Exchange:
         try:
             if reply.ok:
                 read = self.pages.read(reply, delivery.page)
-            elif (
-                reply.status == 404
-                and may_be_absent
-                and self.pager.rules.notfound == "empty"
-                and not self.pages.reports_failure(reply)
-            ):
+            elif reply.status == 404 and may_be_absent and self._is_absence(request, reply):
                 read = self.pages.empty(reply)
             else:
                 raise self._context.client.failure(request, reply)
@@ -66,6 +61,15 @@ class Exchange:
                 self._context.announce(
                     self._context.endpoint.name, request, reply, len(read.rows) if read else 0, total
                 )
+
+    def _is_absence(self, request: Request, reply: Reply) -> bool:
+        rule = self.pager.rules.notfound
+        is_allowed = rule == "empty" or (rule == "end" and not self._is_first(request))
+        return is_allowed and not self.pages.reports_failure(reply)
+
+    def _is_first(self, request: Request) -> bool:
+        first = self._requests.at(self.pager, self.pager.start, self.settings["format"])
+        return (request.url, request.body) == (first.url, first.body)
 
     def _unread(self, request: Request, reply: Reply) -> None:
         self._context.announce(self._context.endpoint.name, request, reply, 0, None)

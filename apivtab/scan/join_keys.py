@@ -17,7 +17,8 @@ class JoinKeys:
         self.pace = pace
         self.read: set[int] = set()
         self._coming: dict[Key, bool] = {}  # Whether each has been started.
-        self._knows_all = False
+        self._has_rehearsed = False
+        self._is_settled = False  # Another rehearsal would tell nothing.
         self._stopped_short = False
 
     def expect(self, keys: Iterable[Key]) -> None:
@@ -32,10 +33,14 @@ class JoinKeys:
     def wants_more(self) -> bool:
         return len(self._coming) < max(_FORESIGHT * len(self.read), _LEAST_FORESIGHT)
 
-    def arrive(self, key: Key, rehearse: Callable[[], bool | None] | None, start: Callable[[Key, int], None]) -> None:
+    def arrive(self, key: Key, rehearse: Callable[[], bool] | None, start: Callable[[Key, int], None]) -> None:
         """The reader asks for a new key. `rehearse` calls `expect`, and says whether it reached the statement's end."""
         before = len(self.read)
         self.read.add(hash(repr(key)))
+        if self._has_rehearsed and key in self._coming and key != next(iter(self._coming)):
+            # The reader has passed a key by, so which keys it needs depends on the rows that they bring.
+            self._coming.clear()
+            self._is_settled = True
         self._coming.pop(key, None)
         ahead = self.pace.ahead(before)
         if not ahead:
@@ -43,8 +48,8 @@ class JoinKeys:
         requests = max(self.pace.replies // before, 1)
         start(key, requests)
         running_out = len(self._coming) < (1 if self._stopped_short else ahead)
-        if rehearse and running_out and self.pace.is_slow and not self._knows_all:
-            self._knows_all = bool(rehearse())
+        if rehearse and running_out and self.pace.is_slow and not self._is_settled:
+            self._has_rehearsed, self._is_settled = True, rehearse()
             self._stopped_short = self.wants_more
         for coming, started in list(islice(self._coming.items(), ahead)):
             if not started:

@@ -26,7 +26,7 @@ class Order(msgspec.Struct, frozen=True):
     request: Request
     retry_when: Callable[[Reply], bool] | None
     reader: Reader
-    reusable: bool  # Even a single pass asks for it again, as each page does for a login.
+    reusable: bool  # It is no page of the table, so even a single pass may ask again, as each page does for a login.
     unread: Callable[[Request, Reply], None]  # Told of a reply that read-ahead fetched in vain.
 
     @property

@@ -61,8 +61,16 @@ class Scan:
         return None if mark and self._context.variables.secrets.found_in(str(mark.position.marker)) else mark
 
     def batches(self, resume: Bookmark | None = None) -> Iterator[list[Row]]:
-        endpoint = self._context.endpoint
         self._resume = resume
+        try:
+            yield from self._runs()
+        finally:
+            # A run and its host refer to each other, so these replies would wait for the garbage collector.
+            self._fetch = None
+            self._repeats.clear()
+
+    def _runs(self) -> Iterator[list[Row]]:
+        endpoint = self._context.endpoint
         state = literal(endpoint.first_next) if endpoint.first_next else None
         idle_runs = 0
         while True:

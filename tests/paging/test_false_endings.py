@@ -157,6 +157,16 @@ def test_404_where_the_server_led_us_is_a_lost_page(api, connect, strategy):
         connect(t=paged_rsd(strategy, "id:integer", notfound="empty")).execute("SELECT * FROM t").fetchall()
 
 
+@pytest.mark.parametrize("promise", [{"pagelastpath": "/json/last"}, {"hasmorepath": "/json/more"}])
+def test_404_for_a_page_that_the_api_promised_is_a_lost_page(read, promise):
+    def page(seen):
+        number = int(seen.query["p"])
+        return Answer(status=404) if number == 2 else {"data": [{"id": number}], "last": 3, "more": number < 3}
+
+    with pytest.raises(apivtab.ApiError, match="404"):
+        read(page, notfound="empty", pagenumberparam="p", **promise)
+
+
 @pytest.mark.parametrize("link", ["file:///etc/hostname", "javascript:alert(1)"])
 def test_a_link_must_be_a_web_address(read, link):
     with pytest.raises(apivtab.PagingError, match="not an http"):

@@ -202,3 +202,12 @@ def test_offsets_count_what_the_server_counts(api, connect, settings):
         con = connect(t=table(path, RepeatElement="/json/in/data", pageoffsetparam="o", **settings))
         assert ids(con) == list(range(1, 11))
         assert ids(con, "SELECT count(*) FROM t") == [10]
+
+
+@pytest.mark.parametrize("path", ["header:Link#last", "/json/last"])
+def test_the_last_page_can_be_given_as_a_link(api, connect, path):
+    last = "/t?size=9&page=3"
+    api.route("/t", lambda s: Answer({"data": [s.query], "last": last}, headers={"Link": f'<{last}>; rel="last"'}))
+    con = connect(t=paged_rsd("page number", "page:integer", pagelastpath=path))
+    assert con.execute("SELECT page FROM t").fetchall() == [(1,), (2,), (3,)]
+    assert len(api.calls) == 3

@@ -4,6 +4,7 @@ import gc
 import os
 import threading
 import time
+import tracemalloc
 
 import apsw
 import pytest
@@ -118,6 +119,31 @@ def test_a_table_behind_not_exists_gets_no_needless_request(api, connect, childr
     assert [call for call in api.calls if call.startswith("/d")] in ([], [f"/d/{n}" for n in range(1, 9)])
 
 
+def test_keys_that_depend_on_rows_are_not_guessed_for_long(api, family):
+    sql = "SELECT coalesce((SELECT n FROM c(id)), (SELECT n FROM c(id + 100))) FROM k WHERE id <= 12"
+    assert family.execute(sql).fetchall() == [(n * 10,) for n in range(1, 13)]
+    assert parents_asked(api) in ([*range(1, 13)], [*range(1, 13), 101])
+
+
+def test_offsets_are_not_guessed_when_pages_vary_in_size(api, connect):
+    def page(seen):
+        start = int(seen.query["offset"])
+        return {"data": numbered(60)[start : start + (2 if start % 5 else 3)], "total": 60}
+
+    api.route("/t", Slow(page))
+    assert connect(t=paged_rsd("offset to a total", "id:integer")).execute("SELECT count(*) FROM t").fetchone() == (60,)
+    assert len(api.calls) <= 24 + 1
+
+
+def test_a_key_is_read_no_further_ahead_than_the_others_were_read(api, connect):
+    get = '<api:call op="jsonproviderGet" out="r"><api:set attr="o.id" value="[r.id]"/><api:push item="o"/></api:call>'
+    api.route("/t", Slow(lambda seen: page_of(seen, numbered(90), 3)))
+    con = connect(t=paged_rsd("cursor", "id:integer", '<input name="p"/>', query="p={p}", get=get))
+    cursor = con.execute("SELECT (SELECT id FROM t(value)) FROM json_each('[1,2,3,4]')")
+    assert cursor.fetchmany(4) == [(1,)] * 4
+    assert sorted(api.calls) == [f"/t?p={n}" for n in range(1, 5)]
+
+
 def test_a_statement_with_side_effects_runs_only_once(api, family):
     seen = []
     family.sqlite.create_scalar_function("noted", lambda value: seen.append(value) or value)
@@ -130,6 +156,19 @@ def test_a_registered_connection_reads_ahead_too(profile, children):
     apivtab.register(db, profile(c=CHILD))
     assert db.execute(f"SELECT count(*) FROM c WHERE parent IN {tuple(range(20))}").get == 40
     assert children.most > 2
+    db.close()
+
+
+@pytest.mark.parametrize("ends", [True, False])
+def test_other_statements_on_a_registered_connection_cost_no_request(api, profile, children, ends):
+    db = apsw.Connection(":memory:")
+    apivtab.register(db, profile(c=CHILD))
+    others = []
+    for _ in db.execute(f"SELECT n FROM c WHERE parent IN {tuple(range(12))}"):
+        others.append(db.execute("SELECT 1"))
+        if ends:
+            others[-1].fetchall()
+    assert parents_asked(api) == list(range(12))
     db.close()
 
 
@@ -176,6 +215,20 @@ def test_nothing_outlives_an_abandoned_cursor(api, connect, leave):
     finally:
         gc.enable()
     wait_until(lambda: not hung)
+
+
+def test_a_finished_statement_holds_no_replies(api, connect):
+    api.route("/t", lambda seen: page_of(seen, [{"id": n, "pad": "x" * 500_000} for n in range(8)], 1))
+    con = connect(t=paged_rsd("cursor", "id:integer"))
+    con.execute("SELECT id FROM t LIMIT 1").fetchall()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        assert con.execute("SELECT count(*) FROM t").fetchall() == [(8,)]
+        assert tracemalloc.get_traced_memory()[0] < 2_000_000
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs /proc to list open files")
