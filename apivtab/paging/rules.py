@@ -1,5 +1,6 @@
 """What counts as an error, and how a file relaxes that for an API that needs it."""
 
+import re
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -56,5 +57,6 @@ def read_rules(settings: Mapping[str, str]) -> Rules:
 
 
 def _signals(text: str) -> tuple[Signal, ...]:
-    parts = (part.partition("=") for part in text.split(";") if part.strip())
-    return tuple(Signal(path.strip(), value.strip() if equals else None) for path, equals, value in parts)
+    # A path's own brackets may hold = and ;
+    parts = re.findall(r"((?:\[[^\]]*\]|[^=;])+)(=[^;]*)?", text)
+    return tuple(Signal(path.strip(), value[1:].strip() if value else None) for path, value in parts if path.strip())

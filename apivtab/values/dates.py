@@ -9,6 +9,9 @@ from apivtab.values.date_patterns import compile_pattern, fixed_zone
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EPOCH_UNITS = {"unix": timedelta(seconds=1), "unixms": timedelta(milliseconds=1)}
 _EPOCH_COUNT = re.compile(r"-?\d{1,20}(?:\.\d+)?(?:[eE][+-]?\d\d?)?", re.ASCII).fullmatch
+_ODATA = "odata"
+# The milliseconds count from 1970 in UTC. An offset only says where the writer was.
+_ODATA_DATE = re.compile(r"\\?/Date\((-?\d{1,15})(?:[+-]\d{4})?\)\\?/", re.ASCII).fullmatch
 # `fromisoformat` alone takes any character between the date and the time, so it would read ids as dates.
 _ISO = re.compile(
     r"(\d{4}-\d\d-\d\d|\d{8}|\d{4}-?W\d\d-?\d)"
@@ -43,6 +46,9 @@ def parse_date(text: str, pattern: str | None, timezone: str | None = None) -> d
     if pattern is None:
         return _parse_iso(text, zone)
     text = text.strip()
+    if pattern == _ODATA:
+        found = _ODATA_DATE(text)
+        return parse_date(found[1], "unixms", timezone) if found else None
     if pattern not in EPOCH_UNITS:
         return _in_range(compile_pattern(pattern).read(text, zone))
     if not _EPOCH_COUNT(text):
@@ -56,6 +62,8 @@ def parse_date(text: str, pattern: str | None, timezone: str | None = None) -> d
 def format_date(moment: datetime, pattern: str | None, timezone: str | None = None) -> str:
     """`moment` on the clocks of `timezone`. With no pattern: `2020-01-07T10:00:00Z`, or with that zone's offset."""
     pattern = _normal(pattern)
+    if pattern == _ODATA:
+        return f"/Date({format_date(moment, 'unixms')})/"
     if pattern in EPOCH_UNITS:
         return str((moment - EPOCH) // EPOCH_UNITS[pattern])
     try:
@@ -72,7 +80,7 @@ def wire_unit(pattern: str | None) -> timedelta:
     pattern = _normal(pattern)
     if pattern is None:
         return timedelta(seconds=1)
-    return EPOCH_UNITS.get(pattern) or compile_pattern(pattern).unit
+    return EPOCH_UNITS.get("unixms" if pattern == _ODATA else pattern) or compile_pattern(pattern).unit
 
 
 def check_format(pattern: str | None, timezone: str | None) -> None:
@@ -120,7 +128,7 @@ def _normal(pattern: str | None) -> str | None:
     name = (pattern or "").strip().lower()
     if name in ("", "iso", "iso8601", "rfc3339"):
         return None
-    return name if name in EPOCH_UNITS else pattern
+    return name if name in EPOCH_UNITS or name == _ODATA else pattern
 
 
 @lru_cache(maxsize=256)
