@@ -89,7 +89,7 @@ def show_discovery(found: wizard.Discovery, preview: wizard.Preview) -> None:
     )
     inputs = (each.variable + (f" = {each.value}" if each.value else "") for each in draft.inputs)
     for label, text in (
-        ("Rows", f"{draft.row_path or 'each line'}, {len(preview.rows):,} in the first reply"),
+        ("Rows", f"{draft.row_path or 'each line'}, {preview.count:,} in the first reply"),
         ("Columns", ", ".join(columns)),
         ("Inputs", ", ".join(inputs)),
         ("Paging", "" if draft.is_local else found.summary),

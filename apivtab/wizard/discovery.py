@@ -75,12 +75,10 @@ def _discover(trial: Trial, draft: Draft, dropped: list[Parameter]) -> Discovery
         sample = trial.send(draft := replace(draft, format="xml"))
     if sample.error:
         raise ApiError(sample.error, sample.status)
-    found, paging, summary, run = settle_paging(
-        trial, draft if draft.columns else infer(draft, sample), sample, dropped
-    )
-    if run and not draft.columns:
-        later = [Sample.of(reply, trial.redact) for reply, rows in zip(run.replies, run.pages, strict=True) if rows][1:]
-        found = infer(found, sample, *later) if later else found
+    inferred = draft if draft.columns else infer(draft, sample)
+    found, paging, summary, later = settle_paging(trial, inferred, sample, dropped)
+    if later and not draft.columns:
+        found = infer(found, sample, *(Sample.of(reply, trial.redact) for reply in later))
     return Discovery(draft=found, sample=sample, paging=paging, summary=summary)
 
 

@@ -52,6 +52,11 @@ class Run(Struct, kw_only=True):
     def pages(self) -> list[list[Row]]:
         return [self.rows[start:end] for start, end in pairwise([*self.starts, len(self.rows)])]
 
+    @property
+    def filled(self) -> list[Reply]:
+        """The replies that gave rows."""
+        return [reply for reply, rows in zip(self.replies, self.pages, strict=True) if rows]
+
     def last_page(self) -> Page | None:
         """The last reply as the table reads it, whatever paging made of that. None if it is a failure."""
         if self.exchange and self.replies and (reply := self.replies[-1]).ok:

@@ -27,11 +27,13 @@ from apivtab.wizard.saving import Folder, table_path
 _ONE_PAGE = {"EnablePaging": "false"}
 # Someone is waiting, and a wrong guess can make a server fail each time.
 _RETRIES = "2"
+_PREVIEW_ROWS = 1000
 
 
 class Preview(Struct):
     columns: list[str]
-    rows: list[tuple[SqlValue, ...]]
+    rows: list[tuple[SqlValue, ...]]  # The first 1,000 at most.
+    count: int
     more: bool  # Paging would go on.
     log: list[LogEntry]
 
@@ -147,8 +149,9 @@ class Trial:
         # A page's rows are right even where the way on from it is not.
         if run.error and not (isinstance(run.error, PagingError) and len(run.replies) == 1):
             raise run.error
-        rows = [tuple(self.redact(value) if isinstance(value, str) else value for value in row) for row in run.rows]
-        return Preview([column.name for column in run.columns], rows, not run.complete, run.log)
+        shown = run.rows[:_PREVIEW_ROWS]
+        rows = [tuple(self.redact(value) if isinstance(value, str) else value for value in row) for row in shown]
+        return Preview([column.name for column in run.columns], rows, len(run.rows), not run.complete, run.log)
 
     def __enter__(self) -> Self:
         return self

@@ -177,3 +177,21 @@ def test_any_key_is_read_back(tmp_path, keys):
         trial.add_file("t.json", json.dumps([record | {"inner": record | {"n": 1}}]).encode())
         found = wizard.discover(trial, wizard.Draft(name="t", address="t.json"))
         assert trial.preview(found.draft).rows == [(*record.values(), *record.values(), 1)]
+
+
+def test_odata_2_has_dates_and_no_columns_of_plumbing(api, new):
+    plumbing = {"__metadata": {"uri": "u", "type": "T"}, "Owner": {"__deferred": {"uri": "u"}}}
+    days = ["/Date(836438400000)/", "/Date(-86400000)/", "/Date(1578391200250+0060)/"]
+    api.route("/t", {"d": {"results": [{"ID": n, "Born": day, **plumbing} for n, day in enumerate(days)]}})
+    assert new("/t").query() == [(0, "1996-07-04 00:00:00"), (1, "1969-12-31 00:00:00"), (2, "2020-01-07 10:00:00.250")]
+
+
+def test_one_record_among_thousands_counts():
+    records = [{"id": n, "at": f"2020-01-07T10:{n // 99:02}:{n % 60:02}Z", "day": "01/02/2020"} for n in range(5000)]
+    records[3001] |= {"at": "2020-01-07 or so", "day": "01/13/2020", "late": True}
+    found = wizard.infer_columns(wizard.Draft(name="t", address="t.json"), wizard.Sample(text=json.dumps(records)))
+    assert [(each.name, each.type, each.format) for each in found][1:] == [
+        ("at", "string", ""),
+        ("day", "date", "MM/dd/yyyy"),
+        ("late", "boolean", ""),
+    ]

@@ -280,3 +280,28 @@ def test_paging_that_is_given_is_tried_and_kept(api, new):
 def test_a_field_that_only_a_later_page_has_becomes_a_column(api, new):
     serve(api, lambda p: [row | ({"late": 1.5} if row["id"] == 19 else {}) for row in p.page()], 20)
     assert new("/t").query("SELECT id, late FROM t WHERE late") == [(19, 1.5)]
+
+
+def test_a_field_that_only_the_last_of_many_pages_has_becomes_a_column(api, new):
+    serve(api, lambda p: {"rows": [r | ({"late": 1} if r["id"] == 66 else {}) for r in p.page()], "total": 66}, 66)
+    made = new("/t")
+    assert made.query("SELECT id FROM t WHERE late") == [(66,)] and made.columns["id"].key
+
+
+def test_a_404_ends_the_pages_but_is_still_an_error_on_the_first(api, new):
+    serve(api, STYLES["404 past the end"], 20)
+    made = new("/t")
+    assert ids(made) == list(range(1, 21))
+    api.route("/t", Answer({"detail": "Moved."}, 404))
+    with pytest.raises(apivtab.ApiError, match="404"):
+        made.query()
+
+
+def test_a_refusal_past_the_last_page_is_foretold(api, new):
+    serve(api, lambda p: p.page() or Answer({"code": "invalid_page"}, 400), 66)
+    assert "past its last with HTTP 400" in new("/t").err
+
+
+def test_an_offset_named_from(api, new):
+    serve(api, lambda p: {"hits": {"total": {"value": 20}, "hits": p.offset("from")}}, 20)
+    assert ids(new("/t")) == list(range(1, 21))

@@ -96,9 +96,8 @@ def _unmapped(subject: Subject) -> list[str]:
     draft = subject.draft
     if draft is None:
         return []
-    filled = [reply for reply, rows in zip(subject.base.replies, subject.base.pages, strict=True) if rows]
     try:
-        fields = columns_of(draft, [subject.sample(reply) for reply in filled])
+        fields = columns_of(draft, [subject.sample(reply) for reply in subject.base.filled])
     except Error:
         return []
     row = _folded(trees.names_in(draft.row_path.removesuffix("/*"), draft.format, is_row=True) or ())

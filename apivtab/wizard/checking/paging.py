@@ -74,7 +74,7 @@ def _past_the_end(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
 def _other_paging(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
     """The scan has ended. Does the last reply say that more follow, or does any usual way of paging give more?"""
     draft, base = subject.draft, subject.base
-    filled = [reply for reply, rows in zip(base.replies, base.pages, strict=True) if rows]
+    filled = base.filled
     if draft is None or not filled:
         return
     try:

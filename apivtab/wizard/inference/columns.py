@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from apivtab.errors import ReplyError
@@ -75,7 +75,7 @@ def _column(name: str, path: str, values: list[Any], all_text: bool, whole: bool
 
 
 def _flattened(nodes: list[Any]) -> list[_Field]:
-    names = {key for node in nodes if type(node) is dict for key in node}
+    names = set().union(*(node for node in nodes if type(node) is dict))
     if len(names) > _MOST_FIELDS:
         raise ReplyError(
             f"the records have {len(names):,} different fields, and the limit is {_MOST_FIELDS:,}. If those names are "
@@ -90,11 +90,11 @@ def _flattened(nodes: list[Any]) -> list[_Field]:
 def _fields(nodes: list[Any], keys: Keys, depth: int) -> Iterator[_Field]:
     objects = [node for node in nodes if type(node) is dict]
     others = [node for node in nodes if node is not None and type(node) is not dict]
-    is_markup = any(isinstance(key, Verbatim) for node in objects for key in node) and all(map(is_scalar, others))
-    if is_markup:
+    names = list(dict.fromkeys(chain.from_iterable(objects)))
+    if others and any(isinstance(key, Verbatim) for key in names) and all(map(is_scalar, others)):
         # `<price>1</price>` beside `<price currency="EUR">2</price>`
         nodes, others = [{Verbatim(TEXT): node} if node and is_scalar(node) else node for node in nodes], []
-    names = list(dict.fromkeys(key for node in nodes if type(node) is dict for key in node))
+        names = list(dict.fromkeys(key for node in nodes if type(node) is dict for key in node))
     stays_whole = bool(keys) and (not depth or bool(others) or plain(keys[-1]) == "links" or _is_map(objects, names))
     if not names or stays_whole:
         # Without `aggregate`, a repeated XML element would give only its first.
@@ -103,14 +103,22 @@ def _fields(nodes: list[Any], keys: Keys, depth: int) -> Iterator[_Field]:
         return
     if others:
         yield _Field(keys, nodes)
-    for name in names:
+    for name in (name for name in names if not _is_odata_plumbing(name, objects)):
         yield from _fields([node.get(name) if type(node) is dict else None for node in nodes], (*keys, name), depth - 1)
+
+
+def _is_odata_plumbing(name: str, objects: list[dict[str, Any]]) -> bool:
+    """OData 2 gives each record its own address and type, and an address in place of related records."""
+    is_deferred = all(type(node.get(name)) is dict and "__deferred" in node[name] for node in objects)
+    return (name == "__metadata" or is_deferred) and len(objects[0]) > 2
 
 
 def _is_map(objects: list[dict[str, Any]], names: list[str]) -> bool:
     """Keys that are data would make a column of each value seen so far, and lose those that come later."""
     is_sparse = len(names) > 20 and sum(map(len, objects)) < len(names) * len(objects) / 5
-    return is_sparse or (is_keyed(objects) and not all(name.isalpha() and name.islower() for name in names))
+    return is_sparse or (
+        is_keyed(trees.spread(objects)) and not all(name.isalpha() and name.islower() for name in names)
+    )
 
 
 def _names(fields: list[_Field], taken: set[str]) -> list[str]:

@@ -139,6 +139,8 @@ def guess_paging(draft: Draft, sample: Sample) -> list[Guess]:
         guesses += [_counter(name) for name in _COUNTERS[:2] if is_hinted]
     elif is_hinted or rows > 1 or sample.unmasked.lstrip().startswith("["):
         guesses += [replace(_counter(name), blind=True) for name in _COUNTERS]
+        # More often a filter on dates, so it is tried only where rows are known to be missing.
+        guesses += [_counter("from")] if hints.states_more(rows) else []
         guesses += by_key if is_hinted or is_usual_size(rows) else []
     if bodies.can_carry(body):
         carried = [replace(each, in_body=bool(each.setting) and each.parameter not in in_query) for each in guesses]

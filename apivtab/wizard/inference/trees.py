@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from apivtab.documents import Field, Shape, key_step, reader_for
@@ -16,6 +17,7 @@ from apivtab.wizard.sample import Sample
 
 TEXT = "."  # The key of an XML element's own text, beside its attributes.
 _LONGEST_INTEGER = 30
+_SAMPLE = 2000
 
 
 class Verbatim(str):
@@ -80,6 +82,8 @@ def records(draft: Draft, sample: Sample) -> list[tuple[Any, Any, Any]]:
 def _records(draft: Draft, sample: Sample) -> list[tuple[Any, Any, Any]]:
     if draft.format == "csv":
         return [(record, None, None) for record in parse(sample, "csv")]
+    if listed := _listed(draft, sample):
+        return [(record, None, None) for record in listed]
     fields = (Field(".", aggregate=True), Field("name()"), Field("../name()"))
     shape = Shape(format=draft.format, row_paths=(draft.row_path or "/",), fields=fields, declared=(".",))
     found: list[tuple[Any, Any, Any]] = []
@@ -93,6 +97,17 @@ def _records(draft: Draft, sample: Sample) -> list[tuple[Any, Any, Any]]:
             is_group = type(node) is list and all(type(item) is dict for item in node)
             found += [(item, key, above) for item in (node if is_group else [node])]
     return found
+
+
+def _listed(draft: Draft, sample: Sample) -> list[Any]:
+    """The usual case, a list of objects under plain keys, is in the tree already."""
+    keys = names_in(draft.row_path, draft.format, is_row=True) if draft.row_path else None
+    if keys is None or absolute(keys, draft.format) != draft.row_path:
+        return []
+    node = parse(sample, draft.format)
+    for key in keys:
+        node = node.get(key) if type(node) is dict else None
+    return node if type(node) is list and set(map(type, node)) == {dict} else []
 
 
 def starts_with_heading(tree: Any) -> bool:
@@ -140,7 +155,12 @@ def plain(key: str) -> str:
 
 
 def is_scalar(node: Any) -> bool:
-    return not isinstance(node, dict | list)
+    return type(node) is not dict and type(node) is not list
+
+
+def spread(items: list[Any]) -> list[Any]:
+    """A bounded sample, from start to end."""
+    return items[:: len(items) // _SAMPLE + 1]
 
 
 def scalars(node: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -155,13 +175,13 @@ _from_json = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_cons
 
 
 def _from_xml(element: Any) -> Any:
-    attributes = {name: text for name, text in element.items() if "XMLSchema-instance}" not in name}
+    attributes = [(name, text) for name, text in element.items() if "XMLSchema-instance}" not in name]
     if not len(element) and not attributes:
         return element.text or None
-    members: dict[str, Any] = {Verbatim("@" + name.rpartition("}")[2]): text for name, text in attributes.items()}
+    members: dict[str, Any] = {Verbatim("@" + name.rpartition("}")[2]): text for name, text in attributes}
     groups: dict[str, list[Any]] = {}
     for child in element:
-        groups.setdefault(_element_name(child, element), []).append(_from_xml(child))
+        groups.setdefault(_element_name(child.tag, child.prefix, element.tag), []).append(_from_xml(child))
     members |= {name: nodes if len(nodes) > 1 else nodes[0] for name, nodes in groups.items()}
     if (element.text or "").strip() or any((child.tail or "").strip() for child in element):
         # Prose with markup in it is one value.
@@ -169,11 +189,12 @@ def _from_xml(element: Any) -> Any:
     return members
 
 
-def _element_name(child: Any, parent: Any) -> str:
+@lru_cache(maxsize=4096)
+def _element_name(tag: object, prefix: str | None, parent: str) -> str:
     """With its prefix only outside its parent's namespace, where a sibling may have the same name."""
-    namespace, _, name = str(child.tag).rpartition("}")
-    is_foreign = child.prefix and namespace != parent.tag.rpartition("}")[0]
-    return Element(f"{child.prefix}:{name}" if is_foreign else name)
+    namespace, _, name = str(tag).rpartition("}")
+    is_foreign = prefix and namespace != parent.rpartition("}")[0]
+    return Element(f"{prefix}:{name}" if is_foreign else name)
 
 
 def _from_csv(text: str) -> list[dict[str, str]]:

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 from apivtab.values.dates import parse_date
 from apivtab.values.types import MAX_INTEGER, MIN_INTEGER, ValueType, converter
-from apivtab.wizard.inference.trees import Number, words
+from apivtab.wizard.inference.trees import Number, spread, words
 
 _INTEGER = re.compile(r"-?[1-9][0-9]{0,18}|0").fullmatch
 _REAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-][0-9]{1,3})?").fullmatch
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d").fullmatch
 _ISO_START = re.compile(r"\d{4}-\d\d-\d\d").match
 _CLOCK = re.compile(r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d").fullmatch
+_ANY_DIGIT = str.maketrans("123456789", "0" * 9)
 _LABELS = {"zip", "zipcode", "postcode", "postal", "phone", "telephone", "mobile", "fax", "isbn", "version", "ean"}
 _AMOUNTS = {"price", "amount", "total", "subtotal", "cost", "balance", "rate", "tax", "fee", "lat", "lng", "lon"}
 _AMOUNTS |= {"latitude", "longitude"}
@@ -32,6 +33,7 @@ _DAYS += ("d MMM yyyy", "d-MMM-yyyy", "MMM d, yyyy", "d MMMM yyyy", "MMMM d, yyy
 _INSTANTS = (
     *(f"{day} {clock}" for day in _DAYS for clock in ("HH:mm:ss", "HH:mm", "h:mm:ss tt", "h:mm tt")),
     "rfc2822",
+    "odata",
     "ddd MMM dd HH:mm:ss xx yyyy",
 )
 _as_decimal = converter(ValueType("decimal"))
@@ -51,7 +53,9 @@ def type_of(name: str, values: Sequence[Any], *, all_text: bool) -> Typed:
         return Typed()
     if kinds == {bool}:
         return Typed("boolean")
-    texts = list(dict.fromkeys(str(value).strip() for value in present))
+    if kinds == {int}:
+        return _number(named, [str(min(present)), str(max(present))])
+    texts = list(dict.fromkeys(map(str.strip, map(str, present))))
     if kinds <= {int, Number}:
         return _number(named, texts)
     if kinds != {str}:
@@ -65,7 +69,13 @@ def type_of(name: str, values: Sequence[Any], *, all_text: bool) -> Typed:
             return _number(named, texts)
         is_amount = _AMOUNTS.intersection(named[-1:]) and any("." in text for text in texts)
         return Typed("decimal") if is_amount else Typed()
-    return _date(texts)
+    return _date(_of_each_spelling(texts)) if re.search(r"\d", texts[0]) else Typed()
+
+
+def _of_each_spelling(texts: list[str]) -> list[str]:
+    """Reading dates is slow. A bounded sample stands for them, with one of each layout and of each day and month."""
+    odd = {(text[:5], text.translate(_ANY_DIGIT)): text for text in texts}
+    return list(dict.fromkeys([*spread(texts), *odd.values()]))
 
 
 def _number(named: list[str], texts: list[str]) -> Typed:
@@ -78,7 +88,8 @@ def _number(named: list[str], texts: list[str]) -> Typed:
                 return Typed("datetime", format)
     if are_whole:
         return Typed("integer")
-    is_exact = all(not isinstance(_as_decimal(text), str) for text in texts if _REAL(text))
+    doubtful = (text for text in texts if _REAL(text) and repr(float(text)) != text)
+    is_exact = all(not isinstance(_as_decimal(text), str) for text in doubtful)
     return Typed("double" if is_exact else "decimal")
 
 
@@ -87,7 +98,7 @@ def _date(texts: list[str]) -> Typed:
         return Typed("time")
     if all(_ISO_START(text) and parse_date(text, None) for text in texts):
         return Typed("date" if all(map(_ISO_DAY, texts)) else "datetime")
-    if not re.search(r"\d{4}", texts[0]) or len(texts[0]) > 40:
+    if not re.search(r"\d{4}|/Date", texts[0]) or len(texts[0]) > 40:
         return Typed()
     for kind, patterns in (("date", _DAYS), ("datetime", _INSTANTS)):
         fitting = [pattern for pattern in patterns if all(parse_date(text, pattern) for text in texts)]

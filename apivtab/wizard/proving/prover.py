@@ -23,6 +23,7 @@ class Proof(NamedTuple):
     draft: Draft
     run: Run
     flaws: list[str]
+    last_pages: Run | None  # The end of a long list, if it was read to try a stated total.
 
     @property
     def has_second_page(self) -> bool:
@@ -38,6 +39,7 @@ class Prover:
         self._hints = hints
         self._keys = [at for at, column in enumerate(draft.columns) if column.key]
         self._first = self._identities(first)
+        self._last_pages: Run | None = None
         self.obstacles: list[ApiError] = []  # Failures that say nothing about the guess that met them.
 
     def heeds_any(self, names: Sequence[str]) -> bool | None:
@@ -99,18 +101,27 @@ class Prover:
 
     def _completed(self, guess: Guess) -> Proof:
         """Adds the settings that tell where the pages end."""
+        self._last_pages = None
         more = next((hint for hint in self._hints.more if hint.value), None)
         marked = guess.with_settings({"hasmorepath": more.path} if more else {})
         pages = max(2, min(_SAMPLE_PAGES, _SAMPLE_ROWS // max(len(self._first), 1)))
         run = self._run(marked, pages)
         rule = self._end_rule(run)
         end = self._stated_end(guess, run, has_ended=run.complete or bool(rule))
+        caution = ""
         if guess.counts and not (end or rule or more or run.complete):
-            rule = self._end_rule(self._run(guess.starting_at(_FAR_PAGE * self._stride(guess)), 2))
+            rule = self._end_rule(far := self._run(guess.starting_at(_FAR_PAGE * self._stride(guess)), 2))
+            if not rule and isinstance(far.error, ApiError) and far.error.status and not far.rows:
+                caution = (
+                    f"The API answers a page far past its last with HTTP {far.error.status}. If it does so just past "
+                    "the last too, a query that reads all rows fails there: set pagetotalpath or hasmorepath."
+                )
         # With a stated end, a counter never asks for the page past it.
         draft = marked.with_settings(end if end and guess.counts else end | rule).applied(self._draft)
         final = self._trial.run(draft, pages=pages)
-        return Proof(guess, draft, final, [f"A query that reads all rows fails: {final.error}"] if final.error else [])
+        flaws = [f"A query that reads all rows fails: {final.error}"] if final.error else []
+        draft.notes = [*draft.notes, *filter(None, [caution])]
+        return Proof(guess, draft, final, flaws, self._last_pages)
 
     def _stated_end(self, guess: Guess, run: Run, has_ended: bool) -> dict[str, str]:
         """A total ends a counter's scan, so one that means something else would lose rows. Each is tried first."""
@@ -136,7 +147,8 @@ class Prover:
     def _rows_from(self, guess: Guess, skipped: int) -> int:
         """The rows of the two pages that follow `skipped` others."""
         position = guess.first + skipped * self._stride(guess) // len(self._first)
-        return len(self._run(guess.starting_at(position), 2).rows)
+        self._last_pages = self._run(guess.starting_at(position), 2)
+        return len(self._last_pages.rows)
 
     def _end_rule(self, run: Run) -> dict[str, str]:
         """The setting for an API that answers a page past its last with a 404, an earlier page or no list."""
@@ -144,7 +156,7 @@ class Prover:
             return {}
         counts, page = run.exchange.pager.counts, run.last_page()
         if _is_not_found(run):
-            return {"notfound": "empty"} if counts else {}
+            return {"notfound": "end"} if counts else {}
         if isinstance(run.error, ReplyError):
             return {"onmissingrows": "empty"} if page and not page.found and page.failure is None else {}
         # A cursor that comes round again is an end only after a page that is not full.

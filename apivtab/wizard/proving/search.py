@@ -71,5 +71,5 @@ class Search:
                 whole.paging |= {
                     key: text for key, text in proof.draft.paging.items() if not key.startswith("pagesize")
                 }
-                return proof._replace(draft=whole, run=self._trial.run(whole, pages=1))
+                return proof._replace(draft=whole, run=self._trial.run(whole, pages=1), last_pages=None)
         return None

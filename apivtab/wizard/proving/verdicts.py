@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from apivtab.errors import ApiError
+from apivtab.http import Reply
 from apivtab.wizard.draft import Draft, Parameter
 from apivtab.wizard.inference.guesses import is_size, is_usual_size
 from apivtab.wizard.inference.hints import Hints, hints_in
 from apivtab.wizard.inference.trees import plain, records
 from apivtab.wizard.proving.search import Search
-from apivtab.wizard.runs import Run
 from apivtab.wizard.sample import Sample
 from apivtab.wizard.trial import Trial
 
@@ -24,7 +24,7 @@ class Verdict(NamedTuple):
     draft: Draft
     paging: Paging
     summary: str
-    run: Run | None = None
+    later: Sequence[Reply] = ()  # The further pages that were read.
 
 
 def has_strategy(draft: Draft) -> bool:
@@ -54,11 +54,10 @@ def settle_paging(trial: Trial, draft: Draft, sample: Sample, dropped: Sequence[
         return _of_none(draft, hints, rows, search.obstacle)
     outcome = "page 2 had new rows" if proof.has_second_page else "for now all rows fit on page 1"
     summary = f"It {proof.guess.summary}; {outcome}."
-    return (
-        _doubted(proof.draft, proof.flaws, summary)
-        if proof.flaws
-        else Verdict(proof.draft, "proven", summary, proof.run)
-    )
+    if proof.flaws:
+        return _doubted(proof.draft, proof.flaws, summary)
+    read = {reply.body: reply for run in (proof.run, proof.last_pages) if run for reply in run.filled}
+    return Verdict(proof.draft, "proven", summary, list(read.values())[1:])
 
 
 def _of_file(draft: Draft, sample: Sample) -> Verdict:
@@ -79,7 +78,7 @@ def _of_own(trial: Trial, draft: Draft, hints: Hints) -> Verdict:
     elif second and not set(second) - set(first):
         doubt = "Page 2 only repeats rows of page 1, so the API does not page as the settings say."
     elif second:
-        return Verdict(draft, "proven", "As given; page 2 had new rows.", run)
+        return Verdict(draft, "proven", "As given; page 2 had new rows.", run.filled[1:])
     elif run.complete and (signs := hints.signs_of_more(len(first))):
         doubt = f"ROWS ARE MISSING: the paging settings find no page 2, yet {signs[0].path} says that there is one."
     else:

@@ -5,7 +5,7 @@ import { asChoices, badge, button, card, checkbox, choice, iconButton, table, te
 import { absolute, fromRow } from "./paths.js";
 
 export const TYPES = asChoices("string", "integer", "long", "double", "decimal", "boolean", "date", "datetime", "time");
-const DATE_FORMATS = ["unix", "unixms", "dd/MM/yyyy", "MM/dd/yyyy", "yyyyMMdd", "dd/MM/yyyy HH:mm:ss", "rfc2822"];
+const DATE_FORMATS = ["unix", "unixms", "dd/MM/yyyy", "MM/dd/yyyy", "yyyyMMdd", "dd/MM/yyyy HH:mm:ss", "rfc2822", "odata"];
 
 /** The columns by their absolute paths. */
 export function columnsAt(draft, columns = draft.columns) {
