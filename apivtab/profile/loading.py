@@ -62,11 +62,11 @@ def load_profile(source: ProfileSource, given: GivenOptions = None, *, from_sql:
     _refuse_stored_secrets(manifest, options)
     _check_reference_date(options)
     fixed = frozenset(in_origins | authority_names(options.get("uri") or ""))
-    guard_sql_options(options, fixed)
     written = [
         text for each in described.values() for name in ("uri", "data") for text in each.usage.literal_text(name)
     ]
     options.secrets.add_written_out("\n".join([options.get("uri") or "", options.get("body") or "", *written]))
+    guard_sql_options(options, fixed)
 
     endpoints = {}
     for name, description in described.items():

@@ -29,5 +29,6 @@ def _is_held_credential(options: Options, name: str) -> bool:
     return options.source(name) is Source.ENVIRONMENT and (
         options.is_secret(name)
         or name in ("customurlparams", "sslclientcert")
+        or (name in ("uri", "body") and options.secrets.found_in(options.get(name) or ""))
         or _HAS_LOGIN.match(options.get(name) or "") is not None
     )

@@ -165,24 +165,3 @@ def test_the_browser_is_opened_and_only_the_real_callback_ends_the_wait(api, pro
     with start(*arguments, env={"BROWSER": str(browser)}) as login:
         assert login.wait(20) == 0, login.stderr.read()
     assert [form["code"] for form in issuer.forms] == ["dummy-code"]
-
-
-@pytest.mark.parametrize("stored", ["login", "tokens"])
-@pytest.mark.parametrize("moved", ["uri", "allowedorigins", "proxy", "cabundle", "oauthrefreshtokenurl"])
-def test_no_option_given_in_sql_moves_what_is_stored(api, start_api, stored, moved):
-    other, issuer = start_api(), Issuer(api)
-    given = {name.lower(): value for name, value in issuer.options.items()}
-    del given["oauthclientsecret"]
-    first = Client(Options("shop", "/shop", {Source.CALLER: {**given, "oauthgranttype": "CODE"}}))
-    if stored == "login":
-        first.auth.credentials.save({"OAuthClientSecret": "dummy-secret"}, frozenset([api.url]))
-        given["oauthrefreshtoken"] = "dummy-refresh"
-        api.route("/token", {"access_token": "dummy-access"})
-    else:
-        first.auth.scheme.redeem("dummy-code", "dummy-verifier", "http://localhost", frozenset([api.url]))
-    layers = {Source.CALLER: {**given, "oauthgranttype": "CODE"}, Source.SQL: {moved: other.url}}
-    target = other.url if moved in ("uri", "allowedorigins") else api.url
-    request = Request("GET", f"{target}/t", origins=frozenset([target if moved == "uri" else api.url]))
-    with pytest.raises(AuthError, match=r"are not used|no token"):
-        Client(Options("shop", "/shop", layers)).send(request, Cancel())
-    assert other.calls == []

@@ -7,11 +7,12 @@ from functools import cached_property
 import msgspec
 
 from apivtab.errors import AuthError, OptionError
-from apivtab.http.auth.store import Store, profile_file
+from apivtab.http.auth.store import Store, digest, profile_file
 from apivtab.profile.options import Options, Source, environment_prefix
+from apivtab.profile.reserved import routes_credentials
 
 # Whoever sets one of these can read what is sent, or have it sent somewhere else.
-_ROUTING = ("AllowedOrigins", "Proxy", "ProxyServer", "ProxyPort", "CABundle", "SSLServerCert")
+_ROUTING = ("AllowedOrigins", "Proxy", "ProxyServer", "ProxyPort")
 _LOGIN = "login"
 
 
@@ -19,6 +20,8 @@ class Login(msgspec.Struct):
     scheme: str
     origins: frozenset[str]
     secrets: dict[str, str]
+    # Digests of the options that said where the secrets go in a request.
+    placement: dict[str, str] = {}
 
     def __repr__(self) -> str:
         return f"<login for {', '.join(sorted(self.origins))}>"
@@ -54,7 +57,7 @@ class Credentials:
     def for_script(self, name: str, origins: frozenset[str]) -> str | None:
         if self._login is None or name.lower() not in self._login.secrets:
             return None
-        objection = self.objection(self._login.origins, origins)
+        objection = self.objection(self._login.origins, origins, also=self._moved_in_sql)
         if objection is None:
             # An option from SQL may fix an origin that only a script's later calls reveal.
             self.uses_login |= bool(self.options.layers.get(Source.SQL))
@@ -66,7 +69,7 @@ class Credentials:
 
     def check_bound(self, origin: str) -> None:
         if self.uses_login and self._login:
-            objection = self.objection(self._login.origins, [origin], also=("OAuthSettingsLocation",))
+            objection = self.objection(self._login.origins, [origin], also=self._moved_in_sql)
             if objection:
                 raise AuthError(objection)
 
@@ -85,15 +88,27 @@ class Credentials:
 
     def save(self, secrets: Mapping[str, str], origins: frozenset[str]) -> None:
         """Replaces the profile's login."""
+        by_name = {name.lower(): value for name, value in secrets.items()}
         with self._store.locked():
-            self._store.put(
-                _LOGIN, Login(self._scheme, origins, {name.lower(): value for name, value in secrets.items()})
-            )
+            self._store.put(_LOGIN, Login(self._scheme, origins, by_name, self._placement))
         vars(self).pop("_login", None)
 
     def remove(self) -> bool:
         vars(self).pop("_login", None)
         return self._store.remove()
+
+    @cached_property
+    def _placement(self) -> dict[str, str]:
+        # The scheme and the origin are bound on their own; an address matters further only if it is a template.
+        apart = ("authscheme", *(() if "{" in (self.options.get("URI") or "") else ("uri",)))
+        names = (name for name in self.options if routes_credentials(name) and name not in apart)
+        return {name: digest(self.options.location, self.options.get(name)) for name in names}
+
+    @cached_property
+    def _moved_in_sql(self) -> tuple[str, ...]:
+        """SQL may repeat the login's options but not change them: an API may echo a key that is put in a new place."""
+        then = self._login.placement if self._login else {}
+        return tuple(name for name, value in self._placement.items() if then.get(name) != value)
 
     @cached_property
     def _store(self) -> Store[Login]:
