@@ -65,6 +65,9 @@ class _Commands(click.Group):
         except click.exceptions.Exit:
             raise
         except (KeyboardInterrupt, click.Abort):
+            from apivtab.http.errand import hurry_exit
+
+            hurry_exit()
             ctx.exit(_INTERRUPTED)
         except BrokenPipeError:
             _drop_unwritten_output()

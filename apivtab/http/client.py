@@ -1,7 +1,7 @@
 """A profile's way to its API. It decides which origin gets credentials, and follows redirects under that rule."""
 
 from collections.abc import Mapping
-from urllib.parse import unquote, unquote_plus, urljoin
+from urllib.parse import unquote, unquote_plus
 
 from msgspec.structs import replace
 
@@ -11,7 +11,7 @@ from apivtab.http.auth import Auth
 from apivtab.http.cache import Cache
 from apivtab.http.cancel import Cancel
 from apivtab.http.faults import Redacting, quoted, refusal
-from apivtab.http.messages import Reply, Request
+from apivtab.http.messages import MOST_REDIRECTS, REDIRECTS, Reply, Request
 from apivtab.http.pushback import Pushback
 from apivtab.http.sender import RetryWhen, Sender
 from apivtab.http.settings import Settings
@@ -19,8 +19,6 @@ from apivtab.profile.options import Options
 from apivtab.values.credential_names import is_plain_header
 from apivtab.values.urls import origin_of
 
-_REDIRECTS = (301, 302, 303, 307, 308)
-_MOST_REDIRECTS = 10
 _CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie"})
 _SHORTEST_SECRET_COOKIE = 12
 
@@ -68,7 +66,7 @@ class Client:
             return AuthError(f"{message} Check ProxyUser and ProxyPassword.", reply.status)
         if reply.status in (401, 403):
             return AuthError(f"{message} {self._secrets.redact(self.auth.advice(request, reply))}", reply.status)
-        if reply.status in _REDIRECTS:
+        if reply.status in REDIRECTS:
             location = quoted(reply.headers.get("location", ""), self._secrets)
             message += f" Its Location, {location!r}, is not an http or https address."
         return ApiError(message, reply.status)
@@ -98,18 +96,17 @@ class Client:
 
     def _follow(self, request: Request, cancel: Cancel, retry_when: RetryWhen | None) -> Reply:
         first = Address.of(request.url).origin
-        for _ in range(_MOST_REDIRECTS + 1):
+        for _ in range(MOST_REDIRECTS + 1):
             origin = Address.of(request.url).origin
             if self.auth.trusts(request, origin):
                 reply = self._sender.send(request, self.auth, cancel, retry_when)
             else:
                 reply = self._sender.send(self._anonymous(request, origin != first), None, cancel, retry_when)
-            url = _location(request, reply)
-            if url is None or origin_of(url) is None:
+            if (url := reply.location) is None:
                 return reply
             request = _redirected(request, reply.status, self.auth.without_added_pairs(request, url))
         raise ApiError(
-            f"{quoted(request.url, self._secrets)} is still a redirect after {_MOST_REDIRECTS} of them. "
+            f"{quoted(request.url, self._secrets)} is still a redirect after {MOST_REDIRECTS} of them. "
             "Check the address and the credentials."
         )
 
@@ -131,15 +128,6 @@ class Client:
             and not self._secrets.found_in(value)
         )
         return replace(request, headers=headers)
-
-
-def _location(request: Request, reply: Reply) -> str | None:
-    if reply.status not in _REDIRECTS or not reply.headers.get("location"):
-        return None
-    try:
-        return urljoin(request.url, reply.headers["location"])
-    except ValueError:
-        return None
 
 
 def _redirected(request: Request, status: int, url: str) -> Request:

@@ -1,7 +1,10 @@
 """Work that must not, or cannot, be stopped halfway. It gets a thread of its own, so that waiting for it can be."""
 
 import atexit
+import contextlib
 import copy
+import logging
+import sys
 import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -9,10 +12,16 @@ from typing import Generic, TypeVar
 from apivtab.errors import Error
 from apivtab.http.cancel import Cancel
 
-# How long an exiting process waits for an errand that must finish.
-_GRACE = 3
+# The seconds for which an exiting process waits for an errand that must finish: without a word, and then with one.
+_QUIET_GRACE, _GRACE = 0.6, 15
+_exit_is_urgent = threading.Event()
 
 Result = TypeVar("Result")
+
+
+def hurry_exit() -> None:
+    """For a program that catches Ctrl-C itself, and then ends."""
+    _exit_is_urgent.set()
 
 
 class Errand(Generic[Result]):
@@ -60,4 +69,9 @@ class Errand(Generic[Result]):
 
     def _finish(self) -> None:
         self._cancel.set()
-        self._thread.join(_GRACE)
+        was_interrupted = _exit_is_urgent.is_set() or isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+        with contextlib.suppress(KeyboardInterrupt):
+            self._thread.join(_QUIET_GRACE)
+            if not self.done and not was_interrupted:
+                logging.getLogger("apivtab").warning("waiting up to %d s for a new refresh token, to save it.", _GRACE)
+                self._thread.join(_GRACE)

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+from urllib.parse import urljoin
 
 import msgspec
 
 from apivtab.values.urls import origin_of
 
 Pairs = tuple[tuple[str, str], ...]
+
+REDIRECTS = (301, 302, 303, 307, 308)
+MOST_REDIRECTS = 10
 
 _CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([^\s;,"']+)""", re.IGNORECASE)
 
@@ -86,6 +90,17 @@ class Reply:
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
+
+    @property
+    def location(self) -> str | None:
+        """Where a redirect leads, if that is an http(s) address."""
+        if self.status not in REDIRECTS or not self.headers.get("location"):
+            return None
+        try:
+            url = urljoin(self.url, self.headers["location"])
+        except ValueError:
+            return None
+        return url if origin_of(url) else None
 
     @property
     def charset(self) -> str | None:

@@ -93,9 +93,9 @@ class Requests:
 
         headers, secret_headers = self._headers([(n, template.filled(value, paging)) for n, value in template.headers])
         parameters = [(name, template.filled(value, paging)) for name, value in template.parameters]
-        for name, value in parameters:
-            if all(piece.origin is Origin.FILE for piece in value) and holds_credential(name, plain(value)):
-                self._secrets.add(plain(value))
+        for name, text in parameters:
+            if all(piece.origin is Origin.FILE for piece in text) and holds_credential(name, plain(text)):
+                self._secrets.add(plain(text))
         stated = _CONTENT_TYPES.get(template.content_type.lower(), template.content_type)
         stated = stated or headers.get("content-type", ("", ""))[1]
         body, content_type = None, stated if template.states_content_type else ""

@@ -1,5 +1,6 @@
 import base64
 import json
+import signal
 import stat
 import threading
 import time
@@ -10,6 +11,7 @@ from auth.tables import PAGED, ROWS, ids, in_turn, pages, table_file
 
 import apivtab
 from apivtab.errors import AuthError, Interrupted
+from support.cli import start
 from support.server import Answer
 
 
@@ -104,7 +106,7 @@ def test_a_token_call_is_retried_and_may_answer_with_a_form(api, table):
         (Answer({"error": "invalid_client"}, 401), "invalid_client.*OAuthClientSecret"),
         ({"error": "invalid_scope", "error_description": "no such scope"}, "no such scope"),
         ("<html>Sign in</html>", "no access_token.*OAuthAccessTokenURL"),
-        (Answer("", 307, {"Location": "/elsewhere"}), "307.*OAuthAccessTokenURL"),
+        (Answer("", 404), "404.*OAuthAccessTokenURL"),
         ({"access_token": "a\r\nX-Injected: 1"}, "line break"),
     ],
 )
@@ -200,3 +202,36 @@ def test_custom_headers_reach_a_token_endpoint_only_at_the_apis_origin(api, star
     ids(table(**issuer.options, CustomHeaders="X-Key: dummy-key"))
     ids(table(f"{provider.url}/t", **issuer.options, CustomHeaders="X-Key: dummy-key"))
     assert [seen.headers["X-Key"] for seen in provider.requests if seen.path == "/token"] == [None, "dummy-key"]
+
+
+def test_a_token_call_follows_a_redirect_only_within_its_origin(api, start_api, table):
+    other, issuer = start_api(), Issuer(api)
+    options = issuer.options | {"OAuthAccessTokenURL": f"{api.url}/old"}
+    api.route("/old", Answer("", 307, {"Location": "/token"}))
+    assert ids(table(**options)) == [1, 2]
+    api.route("/old", Answer("", 307, {"Location": f"{other.url}/token?code=dummy"}))
+    with pytest.raises(AuthError, match=rf"/old redirects to {other.url}/token \(HTTP 307"):
+        ids(table(**options))
+    assert other.calls == []
+
+
+def test_further_parameters_reach_an_endpoint_that_validates_its_form(api, table):
+    issuer = Issuer(api)
+    issuer.reads_header = False
+    api.route("/token", in_turn(Answer({"detail": [{"loc": ["body", "client_id"]}]}, 422), issuer.token))
+    assert ids(table(**issuer.options, OAuthParams="audience=https://api.example.com/&a=b c")) == [1, 2]
+    assert issuer.forms[0].items() >= {"audience": "https://api.example.com/", "a": "b c"}.items()
+
+
+def test_ctrl_c_does_not_wait_for_a_refresh_that_hangs(api, profile):
+    issuer, asked, over = Issuer(api), threading.Event(), threading.Event()
+    api.route("/token", lambda _: asked.set() or over.wait(30) or {})
+    options = [f"-o{name}={value}" for name, value in issuer.refreshing.items()]
+    with start("query", "-p", profile(t=table_file()), *options, "SELECT id FROM t") as query:
+        try:
+            assert asked.wait(20)
+            query.send_signal(signal.SIGINT)
+            assert query.communicate(timeout=2.5) == ("", "")
+        finally:
+            over.set()
+    assert query.returncode == 130

@@ -99,7 +99,7 @@ class DigestGuard:
         said = parse_keqv_list(parse_http_list(seen.headers.get("Authorization", "")[7:]))
         right = False
         if said:
-            who = self.hashed("ada", "a, b", "dummy-password")
+            who = self.hashed("ada", "ou=a, dc=b", "dummy-password")
             who = self.hashed(who, said["nonce"], said["cnonce"]) if "sess" in self.algorithm else who
             middle = (said["nc"], said["cnonce"], "auth") if self.qop else ()
             right = said["response"] == self.hashed(who, said["nonce"], *middle, self.hashed("GET", seen.target))
@@ -108,7 +108,7 @@ class DigestGuard:
                 self.counts[said["nonce"]] = count
                 return self.data(seen)
         self.counts[nonce := os.urandom(8).hex()] = 0
-        digest = f'Digest realm="a, b", nonce="{nonce}", opaque="o", algorithm={self.algorithm}, stale={right}'
+        digest = f'Digest nonce="{nonce}", realm="ou=a, dc=b", opaque="o", algorithm={self.algorithm}, stale={right}'
         return Answer("", 401, {"WWW-Authenticate": f'Basic realm="other", {digest}{self.qop}'})
 
 
@@ -225,3 +225,11 @@ def test_a_failed_route_login_says_why_and_shows_no_token(api, table, reply, mes
         ids(table(**route(api)))
     assert "dummy-token" not in str(caught.value)
     assert api.calls == ["/login"]
+
+
+def test_route_types_a_bare_value_unless_it_is_a_credential(api, table):
+    api.route("/login", {"token": "dummy-token"})
+    api.route("/t", ROWS)
+    body = '{"account": {account}, "stay": {stay}, "pin": {secret}}'
+    ids(table(**route(api, AuthRouteBody=body), account=12, stay=True, secret="9876"))
+    assert api.requests[0].json == {"account": 12, "stay": True, "pin": "9876"}

@@ -14,7 +14,7 @@ from apivtab.http.cancel import Cancel
 from apivtab.http.messages import Reply, Request
 
 _HASHES = {"MD5": "md5", "SHA": "sha1", "SHA-256": "sha256", "SHA-512": "sha512", "SHA-512-256": "sha512_256"}
-_PARAMETER = re.compile(r'(?:(\S+)\s+)?([\w*-]+)\s*=\s*"?(.*?)"?')
+_PARAMETER = re.compile(r'(?:([\w-]+)\s+)?([\w*-]+)\s*=\s*"?(.*?)"?')
 
 
 class _Challenge:

@@ -100,12 +100,11 @@ class OAuth(TokenScheme):
     @property
     def _key(self) -> str:
         """A stored token is found only by the client, and with the endpoints, that it was issued to."""
-        # Whoever names the file may share it among profiles; SQL cannot take another profile's tokens that way.
-        shared = self._file is not None and self.options.source("OAuthSettingsLocation") is not Source.SQL
         client = [self.credentials.get("OAuthClientId")]
         if not self.spends:
-            client += [self.credentials.get("OAuthClientSecret"), self.options.get("Scope")]
-        return digest(None if shared else self.options.location, self.token_url, self.refresh_url, *client)
+            client += [self.credentials.get("OAuthClientSecret"), *map(self.options.get, ("Scope", "OAuthParams"))]
+        # Whoever names the file may share it among profiles.
+        return digest(None if self._file else self.options.location, self.token_url, self.refresh_url, *client)
 
     @property
     def _seed_digest(self) -> str | None:

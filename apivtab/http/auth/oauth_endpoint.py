@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import parse_qsl, quote
+from urllib.parse import parse_qsl, quote, urlencode
 
 import msgspec
 
@@ -17,6 +17,7 @@ from apivtab.http.pushback import Pushback
 
 # With one of these, the server has recognised the client.
 _ABOUT_THE_GRANT = ("invalid_grant", "invalid_scope", "unsupported_grant_type", "bad_refresh_token")
+_MAY_BE_ABOUT_THE_CLIENT = (200, 400, 401, 403, 422)
 # RFC 6749 URL-encodes the id and the secret inside a Basic header, but many servers do not decode them.
 _METHODS = {
     "": ("encoded_basic", "client_secret_post", "plain_basic"),
@@ -37,11 +38,14 @@ class TokenEndpoint:
         if place.lower() not in _METHODS:
             raise OptionError(f"option OAuthClientAuthentication must be header or body, not {place!r}.")
         self._methods: tuple[str, ...] = _METHODS[place.lower()]
+        extra = (credentials.options.get("OAuthParams") or "").strip()
+        self._secrets.add_written_out(extra)
+        self._extra = urlencode(parse_qsl(extra))
 
     def ask(self, url: str, send: Callable[[Request], Reply], advice: str, grant: str, **parameters: Any) -> Token:
         from authlib.oauth2.rfc6749.parameters import prepare_token_request
 
-        body = prepare_token_request(grant, **parameters)
+        body = prepare_token_request(grant, self._extra, **parameters)
         asked_at = time.time()
         # Servers differ on where the client's secret goes, and only trying tells.
         methods = self._methods if self._credentials.get("OAuthClientSecret") else ("none",)
@@ -52,7 +56,7 @@ class TokenEndpoint:
                 self._methods = self._methods if method == "none" else (method,)
                 token = Token.issued(value, fields, asked_at, self._secrets)
                 return msgspec.structs.replace(token, refresh_token=str(fields.get("refresh_token") or "") or None)
-            if fields.get("error") in _ABOUT_THE_GRANT or reply.status not in (200, 400, 401, 403):
+            if fields.get("error") in _ABOUT_THE_GRANT or reply.status not in _MAY_BE_ABOUT_THE_CLIENT:
                 break
         raise self._failure(reply, fields, advice)
 
@@ -84,6 +88,8 @@ class TokenEndpoint:
             # The body is not quoted: it may hold a token under another name.
             cause = f"the reply from {quoted(reply.url, self._secrets)} (HTTP {reply.status}) has no access_token."
             return AuthError(f"{failed} {cause} Check OAuthAccessTokenURL.", reply.status)
+        elif reply.status in (404, 405):
+            return AuthError(f"{failed} {refusal(reply, self._secrets)} Check OAuthAccessTokenURL.", reply.status)
         else:
             cause = refusal(reply, self._secrets)
         return GrantRefused(f"{failed} {cause} {advice}", reply.status)

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import threading
 import time
 from collections.abc import Mapping
@@ -13,7 +14,8 @@ from apivtab.http.address import Address
 from apivtab.http.auth.scheme import MOST_REFUSALS, Scheme
 from apivtab.http.cancel import Cancel
 from apivtab.http.errand import Errand
-from apivtab.http.messages import Reply, Request
+from apivtab.http.faults import quoted
+from apivtab.http.messages import MOST_REDIRECTS, Reply, Request
 from apivtab.values.credential_names import is_descriptive_field, sounds_secret
 from apivtab.values.secrets import Secrets
 from apivtab.values.urls import origin_of
@@ -99,9 +101,23 @@ class TokenScheme(Scheme):
         return self._current(frozenset([origin] if origin else []), cancel).fields
 
     def call(self, request: Request, origins: frozenset[str], cancel: Cancel, *, finish: bool = False) -> Reply:
+        """Follows only a redirect that stays at the origin and keeps the method, as one that adds a slash does."""
         origin = Address.of(request.url).origin
         self.credentials.check_bound(origin)
-        return self.sender.insist(request, cancel, at_api=origin in origins, finish=finish)
+        for _ in range(MOST_REDIRECTS):
+            reply = self.sender.insist(request, cancel, at_api=origin in origins, finish=finish)
+            if (url := reply.location) is None:
+                return reply
+            if origin_of(url) != origin or (reply.status not in (307, 308) and request.method != "GET"):
+                break
+            request = request.with_url(url)
+        # A query or a fragment may hold a token.
+        start, end = (quoted(re.split("[?#]", each)[0], self.options.secrets) for each in (request.url, url or ""))
+        raise AuthError(
+            f"AuthScheme={type(self).__name__} got no token: {start} redirects to {end} (HTTP {reply.status}), where "
+            "the credentials were not sent. If that is the right address, give it in the options.",
+            reply.status,
+        )
 
     @staticmethod
     def checked_address(option: str, url: str) -> str:
