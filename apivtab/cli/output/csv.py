@@ -4,6 +4,7 @@ It is encoded a column at a time: one search of a column's joined text usually s
 quotes or a guard. That is several times faster than the csv module, which would also need each cell checked first.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +20,6 @@ _NEEDS_QUOTES = re.compile(f"[{_SPECIAL}]")
 _FORMULA_START = r"[\s\0]*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r\n]"
 _FORMULA = re.compile(rf"(?!-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?\Z)({_FORMULA_START})")
 _SUSPECT_CELL = re.compile(r"\0[-=+@\uff0d\uff1d\uff0b\uff20\s]")
-_NUMBERS = {int, float, type(None)}
 
 
 class CsvFormat(Format):
@@ -45,10 +45,10 @@ class CsvFormat(Format):
         try:
             joined = "\0" + "\0".join(values)
         except TypeError:
-            if _NUMBERS.issuperset(map(type, values)):
-                return _number_cells(values)
-            values = [value if type(value) is str else as_text(value) for value in values]
-            joined = "\0" + "\0".join(values)
+            if cells := _number_cells(values):
+                return cells
+            values = ["" if value is None else value if type(value) is str else as_text(value) for value in values]
+            joined = "\0" + "\0".join(filter(None, values))
         if not self._exact and _SUSPECT_CELL.search(joined):
             values = list(map(guarded, values))
         if any(character in joined for character in _SPECIAL):
@@ -63,8 +63,11 @@ def guarded(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def _number_cells(values: Sequence[float | None]) -> list[str]:
+def _number_cells(values: Sequence[Any]) -> list[str] | None:
+    """None unless the column holds only finite numbers and NULLs: JSON would write infinity as null too."""
+    try:
+        is_finite = math.isfinite(sum(filter(None, values)))
+    except TypeError:
+        return None
     text = msgspec.json.encode(values)[1:-1].decode()
-    if "null" in text and text.count("null") != values.count(None):  # JSON has no infinity.
-        return [as_text(value) for value in values]
-    return text.replace("null", "").split(",")
+    return text.replace("null", "").split(",") if is_finite and '"' not in text else None
