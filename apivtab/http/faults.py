@@ -1,5 +1,6 @@
 """Failures of a request, in words that hold no secret."""
 
+import re
 from http import HTTPStatus
 from types import TracebackType
 
@@ -46,6 +47,8 @@ def quoted(text: str, secrets: Secrets) -> str:
 def refusal(reply: Reply, secrets: Secrets) -> str:
     """`HTTP 400 Bad Request from ADDRESS: the server's own message.`"""
     status = f"HTTP {reply.status} {_PHRASES.get(reply.status, '')}".rstrip()
-    said = quoted(server_message(reply.body), secrets)
+    # RFC 6750 puts the reason for refusing a token in this header, and many servers give no other.
+    reasons = re.findall(r'\berror(?:_description)?="([^"]*)"', reply.headers.get("www-authenticate", ""))
+    said = quoted(server_message(reply.body) or ": ".join(reasons), secrets)
     text = f"{status} from {quoted(reply.url, secrets)}" + (f": {said}" if said else "")
     return text if text.endswith((".", "!", "?")) else f"{text}."

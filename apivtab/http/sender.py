@@ -28,8 +28,8 @@ class Signer(Protocol):
     def sign(self, request: Request, cancel: Cancel) -> Request:
         """The request with its credentials. Called anew for each try."""
 
-    def recover(self, sent: Request, reply: Reply, refusals: int) -> bool:
-        """After a 401, with `refusals` before it: whether signing again is worth another try."""
+    def recover(self, sent: Request, reply: Reply) -> bool:
+        """After a 401: whether signing again is worth another try."""
 
 
 class Sender:
@@ -44,19 +44,21 @@ class Sender:
         """The last reply, at any status. With no signer, the origin gets no credential of any kind."""
         throttle = self._throttle(Address.of(request.url).origin)
         ticket = next(self._tickets)
-        retries = refusals = 0
+        retries, alone = 0, False
         while True:
-            entered = throttle.enter(ticket, cancel)
+            turn = throttle.enter(ticket, cancel, alone=alone)
             pushback = None
             try:
                 # Signed after the wait, which a token or a signature might not outlast.
-                sent = signer.sign(request, cancel) if signer else request
-                reply = self.transport.exchange(sent, request.url, cancel, trusted=signer is not None)
+                sent, reply = self._try(request, signer, cancel)
+                if reply.status == 401 and signer and signer.recover(sent, reply):
+                    throttle.keep_pace(cancel)
+                    _, reply = self._try(request, signer, cancel)
+                    # Other requests may have used up the new token or nonce. Only a refusal with none about is final.
+                    if reply.status == 401 and not throttle.was_alone(turn):
+                        alone = True
+                        continue
                 pushback = Pushback(reply)
-                self._record(request, reply)
-                if reply.status == 401 and signer and signer.recover(sent, reply, refusals):
-                    refusals += 1
-                    continue
                 if not pushback.passing and not (retry_when and retry_when(reply)):
                     return reply
                 wait = self._wait(retries, pushback.wait, patient=reply.status != 503 and pushback.throttled)
@@ -72,7 +74,7 @@ class Sender:
                 self._check_retries(retries, fault.error)
                 wait, reason, shared = self._wait(retries), self._secrets.redact(str(fault.error)), False
             finally:
-                throttle.leave(entered, pushback)
+                throttle.leave(turn, pushback)
             retries += 1
             announce(wait, f"{reason} Retry {retries} of {self._settings.max_retries} follows.")
             if not shared:
@@ -110,6 +112,12 @@ class Sender:
         tries = self._settings.max_retries + 1
         advice = "set RateLimit" if pushback and pushback.throttled else "raise MaxRetries"
         return f"Gave up after {tries} {'try' if tries == 1 else 'tries'}. Try again later, or {advice}."
+
+    def _try(self, request: Request, signer: Signer | None, cancel: Cancel) -> tuple[Request, Reply]:
+        sent = signer.sign(request, cancel) if signer else request
+        reply = self.transport.exchange(sent, request.url, cancel, trusted=signer is not None)
+        self._record(request, reply)
+        return sent, reply
 
     def _check_retries(self, retries: int, error: ApiError) -> None:
         if retries >= self._settings.max_retries:

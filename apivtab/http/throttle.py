@@ -5,6 +5,8 @@ import math
 import threading
 import time
 
+import msgspec
+
 from apivtab.http.cancel import Cancel
 from apivtab.http.learned_rate import LearnedRate
 from apivtab.http.pushback import Pushback
@@ -43,6 +45,12 @@ class _Pace:
 _paces: dict[tuple[str, Rate], _Pace] = {}
 
 
+class Turn(msgspec.Struct, frozen=True):
+    round: int
+    # How many turns had been given, if no other was under way when this one began.
+    sole_number: int | None
+
+
 class Throttle:
     """The gate to one origin. The oldest request goes first, so one that was refused is not starved by later ones."""
 
@@ -52,7 +60,8 @@ class Throttle:
         self._max_wait = min(settings.max_wait, _LONGEST_UNASKED_WAIT)
         self._changed = threading.Condition()
         self._waiting: list[int] = []
-        self._active = 0
+        self._active = self._given = 0
+        self._is_reserved = False
         self._limit = float(self._most)
         self._refused_at = math.inf
         self._quota = math.inf
@@ -61,20 +70,31 @@ class Throttle:
         self._paused_until = self._announced_until = -math.inf
         self._pace = _paces.setdefault((origin, settings.rate), _Pace(settings.rate)) if settings.rate else None
 
-    def enter(self, ticket: int, cancel: Cancel) -> int:
-        """Waits for a turn. Returns the round, which `leave` takes."""
+    def enter(self, ticket: int, cancel: Cancel, *, alone: bool = False) -> Turn:
+        """Waits for a turn; with `alone`, for one during which no other is given."""
         with self._changed:
-            if self._waiting or self._delay() != 0:
-                self._queue(ticket, cancel)
+            if self._waiting or self._delay(alone) != 0:
+                self._queue(ticket, cancel, alone)
             self._active += 1
+            self._given += 1
+            self._is_reserved = alone
             self._learned.take(time.monotonic())
-            return self._round
+            return Turn(self._round, self._given if self._active == 1 else None)
 
-    def leave(self, entered: int, pushback: Pushback | None) -> None:
+    def was_alone(self, turn: Turn) -> bool:
+        return turn.sole_number == self._given
+
+    def keep_pace(self, cancel: Cancel) -> None:
+        """Before a second request within one turn."""
+        while self._pace and (delay := self._pace.take(time.monotonic())):
+            cancel.sleep(self._held_back(delay))
+
+    def leave(self, turn: Turn, pushback: Pushback | None) -> None:
         with self._changed:
             if pushback is not None:
-                self._learn(entered, pushback)
+                self._learn(turn.round, pushback)
             self._active -= 1
+            self._is_reserved = False
             self._changed.notify_all()
 
     def pause(self, seconds: float, *, announced: bool = False) -> None:
@@ -103,11 +123,11 @@ class Throttle:
         if pushback.remaining == 0 and pushback.wait and pushback.wait <= self._max_wait:
             self.pause(pushback.wait)
 
-    def _queue(self, ticket: int, cancel: Cancel) -> None:
+    def _queue(self, ticket: int, cancel: Cancel, alone: bool) -> None:
         self._waiting.append(ticket)
         try:
             with cancel.waking(self._wake):
-                while (delay := self._delay() if ticket == min(self._waiting) else None) != 0:
+                while (delay := self._delay(alone) if ticket == min(self._waiting) else None) != 0:
                     self._changed.wait(delay and min(delay, threading.TIMEOUT_MAX))
                     cancel.check()
         finally:
@@ -117,17 +137,19 @@ class Throttle:
                 self._paused_until = self._announced_until = -math.inf
             self._changed.notify_all()
 
-    def _delay(self) -> float | None:
+    def _delay(self, alone: bool) -> float | None:
         """0 if the next request may go now, else the seconds to wait, or None to wait for a reply."""
         now = time.monotonic()
         if now < self._paused_until:
             return self._announced(self._paused_until - now, f"the rate limit of {self._origin} is used up.")
-        if self._active >= max(min(int(self._limit), self._quota), 1):
+        if self._is_reserved or self._active >= (1 if alone else max(min(int(self._limit), self._quota), 1)):
             return None
         if delay := self._learned.delay(now):
             return delay
-        delay = self._pace.take(now) if self._pace else 0
-        return delay and self._announced(delay, f"RateLimit holds back the next request to {self._origin}.")
+        return self._held_back(self._pace.take(now)) if self._pace else 0
+
+    def _held_back(self, seconds: float) -> float:
+        return self._announced(seconds, f"RateLimit holds back the next request to {self._origin}.")
 
     def _announced(self, seconds: float, reason: str) -> float:
         until = time.monotonic() + seconds

@@ -1,4 +1,5 @@
 import base64
+import collections
 import json
 import signal
 import stat
@@ -235,3 +236,28 @@ def test_ctrl_c_does_not_wait_for_a_refresh_that_hangs(api, profile):
         finally:
             over.set()
     assert query.returncode == 130
+
+
+@pytest.mark.parametrize("uses", [1, 3])
+def test_a_concurrent_scan_outlasts_tokens_that_serve_few_requests(api, table, uses):
+    issuer, served = Issuer(api), collections.Counter()
+
+    def limited(seen):
+        with issuer.lock:
+            served[token := seen.headers["Authorization"]] += 1
+            if served[token] > uses:
+                return Answer("", 401)
+        time.sleep(0.003)
+        return pages(40)(seen)
+
+    api.route("/t", limited)
+    assert ids(table(settings=PAGED, **issuer.options)) == list(range(1, 41))
+
+
+def test_access_that_is_revoked_in_a_concurrent_scan_costs_few_token_calls(api, table):
+    issuer = Issuer(api)
+    refusal = Answer("", 401, {"WWW-Authenticate": 'Bearer error="invalid_token", error_description="revoked"'})
+    api.route("/t", lambda seen: pages(60)(seen) if int(seen.query.get("page", 1)) < 20 else refusal)
+    with pytest.raises(AuthError, match="invalid_token: revoked"):
+        ids(table(settings=PAGED, **issuer.options))
+    assert issuer.issued <= 8

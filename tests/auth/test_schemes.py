@@ -85,10 +85,10 @@ def test_a_missing_or_wrong_option_is_named(api, table, options, named):
 
 
 class DigestGuard:
-    """Recomputes the answer, wants the counts of a nonce in order, and lets a nonce serve five times."""
+    """Recomputes the answer, wants the counts of a nonce in order, and lets a nonce serve `uses` times."""
 
-    def __init__(self, algorithm, qop, data):
-        self.algorithm, self.qop, self.data = algorithm, qop, data
+    def __init__(self, algorithm, qop, data, uses=5):
+        self.algorithm, self.qop, self.data, self.uses = algorithm, qop, data, uses
         self.counts = {}
 
     def hashed(self, *parts):
@@ -104,7 +104,7 @@ class DigestGuard:
             middle = (said["nc"], said["cnonce"], "auth") if self.qop else ()
             right = said["response"] == self.hashed(who, said["nonce"], *middle, self.hashed("GET", seen.target))
             count = int(said["nc"], 16) if self.qop else self.counts[said["nonce"]] + 1
-            if right and said["opaque"] == "o" and self.counts[said["nonce"]] < count <= 5:
+            if right and said["opaque"] == "o" and self.counts[said["nonce"]] < count <= self.uses:
                 self.counts[said["nonce"]] = count
                 return self.data(seen)
         self.counts[nonce := os.urandom(8).hex()] = 0
@@ -115,8 +115,9 @@ class DigestGuard:
 @pytest.mark.parametrize(
     ("algorithm", "qop"), [("MD5", ""), ("MD5", ', qop="auth"'), ("SHA-256-sess", ', qop="auth-int, auth"')]
 )
-def test_digest_lasts_through_a_concurrent_scan(api, table, algorithm, qop):
-    api.route("/t", DigestGuard(algorithm, qop, pages(40)))
+@pytest.mark.parametrize("uses", [1, 5])
+def test_digest_lasts_through_a_concurrent_scan(api, table, algorithm, qop, uses):
+    api.route("/t", DigestGuard(algorithm, qop, pages(40), uses))
     con = table(settings=PAGED, AuthScheme="Digest", User="ada", Password="dummy-password")
     assert ids(con) == list(range(1, 41))
 

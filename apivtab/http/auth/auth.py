@@ -51,8 +51,8 @@ class Auth:
             self.credentials.check_bound(Address.of(request.url).origin)
         return signed
 
-    def recover(self, sent: Request, reply: Reply, refusals: int) -> bool:
-        return not self._is_anonymous() and self.scheme.recover(sent, reply, refusals)
+    def recover(self, sent: Request, reply: Reply) -> bool:
+        return not self._is_anonymous() and self.scheme.recover(sent, reply)
 
     def without_added_pairs(self, request: Request, url: str) -> str:
         """A redirect's address without the credentials that the server copied into it from the query it was sent."""

@@ -9,7 +9,7 @@ from urllib.request import parse_http_list
 
 from apivtab.errors import AuthError
 from apivtab.http.address import Address
-from apivtab.http.auth.scheme import MOST_REFUSALS, Scheme
+from apivtab.http.auth.scheme import Scheme
 from apivtab.http.cancel import Cancel
 from apivtab.http.messages import Reply, Request
 
@@ -26,7 +26,6 @@ class _Challenge:
 class _PerThread(threading.local):
     origin: str | None = None
     challenge: _Challenge | None = None
-    count = 0
 
 
 class Digest(Scheme):
@@ -43,12 +42,11 @@ class Digest(Scheme):
         challenge = self._own.challenge if self._own.origin == address.origin else self._latest.get(address.origin)
         if challenge is None:
             return request
-        self._own.count = next(challenge.counts)
         self._latest[address.origin] = challenge
-        answer = _answer(challenge.parameters, self._own.count, user, password, request, address.target)
+        answer = _answer(challenge.parameters, next(challenge.counts), user, password, request, address.target)
         return request.with_headers(("Authorization", answer))
 
-    def recover(self, sent: Request, reply: Reply, refusals: int) -> bool:
+    def recover(self, sent: Request, reply: Reply) -> bool:
         parameters = _challenge(reply.headers.get("www-authenticate", ""))
         if parameters is None:
             return False
@@ -56,8 +54,7 @@ class Digest(Scheme):
         latest = self._latest.get(origin)
         same = latest is not None and latest.parameters["nonce"] == parameters["nonce"]
         self._own.origin, self._own.challenge = origin, latest if same else _Challenge(parameters)
-        stale = parameters.get("stale", "").lower() == "true" or self._own.count > 1
-        return refusals == 0 or (stale and refusals < MOST_REFUSALS)
+        return True
 
 
 def _challenge(header: str) -> dict[str, str] | None:

@@ -7,9 +7,6 @@ from apivtab.http.cancel import Cancel
 from apivtab.http.messages import Reply, Request
 from apivtab.http.sender import Sender
 
-# However good the reasons look, a request is not signed anew more often than this.
-MOST_REFUSALS = 4
-
 
 class Scheme:
     """The base of the schemes, and by itself AuthScheme=None."""
@@ -34,8 +31,8 @@ class Scheme:
     def sign(self, request: Request, cancel: Cancel) -> Request:
         return request
 
-    def recover(self, sent: Request, reply: Reply, refusals: int) -> bool:
-        """After a 401, with `refusals` before it: whether signing again is worth another try."""
+    def recover(self, sent: Request, reply: Reply) -> bool:
+        """After a 401: whether signing again is worth another try."""
         return False
 
     def fields(self, origin: str | None, cancel: Cancel) -> Mapping[str, str]:

@@ -11,7 +11,7 @@ import msgspec
 
 from apivtab.errors import AuthError, Interrupted, OptionError
 from apivtab.http.address import Address
-from apivtab.http.auth.scheme import MOST_REFUSALS, Scheme
+from apivtab.http.auth.scheme import Scheme
 from apivtab.http.cancel import Cancel
 from apivtab.http.errand import Errand
 from apivtab.http.faults import quoted
@@ -69,7 +69,6 @@ class TokenScheme(Scheme):
     def configure(self) -> None:
         self._token: Token | None = None
         self._refused: Token | None = None
-        self._uses = 0
         self._renewal: Errand[Token] | None = None
         self._lock = threading.Lock()
 
@@ -83,19 +82,14 @@ class TokenScheme(Scheme):
     def sign(self, request: Request, cancel: Cancel) -> Request:
         token = self._current(request.origins, cancel)
         self.check_destination(token, Address.of(request.url).origin)
-        self._uses += 1
         return request.with_headers((self.header, self._header_value(token)))
 
-    def recover(self, sent: Request, reply: Reply, refusals: int) -> bool:
+    def recover(self, sent: Request, reply: Reply) -> bool:
         with self._lock:
-            if self._token is None or sent.header(self.header) != self._header_value(self._token):
-                return refusals < MOST_REFUSALS
-            # A new token that is refused on its first use will not be mended by another. One that has served may
-            # simply have expired in its turn.
-            if refusals and (self._uses <= 1 or refusals >= MOST_REFUSALS):
-                return False
-            self._refused = self._token
-            return True
+            # Else another request's refusal has renewed it already.
+            if self._token and sent.header(self.header) == self._header_value(self._token):
+                self._refused = self._token
+        return True
 
     def fields(self, origin: str | None, cancel: Cancel) -> Mapping[str, str]:
         return self._current(frozenset([origin] if origin else []), cancel).fields
@@ -149,5 +143,5 @@ class TokenScheme(Scheme):
         if not token.access_token.isprintable():
             raise AuthError("the token holds a line break or a control character, which a header cannot carry.")
         with self._lock:
-            self._token, self._refused, self._uses = token, None, 0
+            self._token, self._refused = token, None
         return token
