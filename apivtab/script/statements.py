@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
 
+from msgspec import Struct
+
 from apivtab.errors import Error, MissingInput, ProfileError
 from apivtab.script import assignments, calls
 from apivtab.script.calls import Results
@@ -31,6 +33,14 @@ class _Leave(Exception):
         self.breaks = breaks
 
 
+class _Turn(Struct):
+    """One turn of a loop."""
+
+    index: int
+    values: dict[str, Text]
+    closing: list[Statement]  # What runs afterwards, if this turn proves to be the last.
+
+
 class Executor:
     def __init__(self, evaluator: Evaluator, host: Host, next_page: NextPage) -> None:
         self._evaluator = evaluator
@@ -39,6 +49,7 @@ class Executor:
         self._next_page = next_page
         # For each conditional or call that is open: the input that it found to have no value, if any.
         self._missing: list[str | None] = [None]
+        self._turns: list[_Turn] = []
 
     def script(self, script: Script) -> Output:
         try:
@@ -64,7 +75,7 @@ class Executor:
                 raise error if error.file else statement.place.fault(str(error)) from None
 
     def _other(self, statement: Statement) -> Output:
-        """`else`, `catch`, `first` and the like are run by their parents."""
+        """`else`, `case`, `catch` and the like are run by their parents."""
         evaluator = self._evaluator
         match statement.keyword:
             case "call":
@@ -73,6 +84,10 @@ class Executor:
                 yield from self._guarded(self._block(statement.body), statement.body)
             case "enum":
                 yield from self._loop(statement, assignments.enumerated(statement, evaluator))
+            case "first" if self._turns and self._turns[-1].index == 1:
+                yield from self._block(statement.body)
+            case "last" if self._turns:
+                self._turns[-1].closing += statement.body
             case "select":
                 yield from self._block(evaluator.chosen(statement))
             case "text":
@@ -150,24 +165,26 @@ class Executor:
     def _loop(self, loop: Statement, turns: Iterable[dict[str, Text] | None]) -> Output:
         """Runs the body with each turn's values. A None among them is passed on."""
         body = [statement for statement in loop.body if statement.keyword not in _RUN_BY_PARENT]
-        index, latest = 0, None
+        turn = _Turn(0, {}, [])
         for values in turns:
             if values is None:
                 yield None
                 continue
-            index, latest = index + 1, values
+            turn = _Turn(turn.index + 1, values, [])
             self._evaluator.steps.take()
-            values["_index"] = literal(str(index))
+            values["_index"] = literal(str(turn.index))
             self._scope.loop_values.append(values)
+            self._turns.append(turn)
             try:
-                yield from self._block((*loop.bodies("first"), *body) if index == 1 else body)
+                yield from self._block((*loop.bodies("first"), *body) if turn.index == 1 else body)
             except _Leave as leave:
                 if leave.breaks:
                     return
             finally:
+                self._turns.pop()
                 self._scope.loop_values.pop()
-        if latest is not None:
-            yield from self._with_values(latest, loop.bodies("last"))
+        if turn.index:
+            yield from self._with_values(turn.values, (*turn.closing, *loop.bodies("last")))
 
     def _call(self, call: Statement) -> Output:
         scope, usage = self._scope, self._evaluator.usage.calls[id(call)]
@@ -210,7 +227,7 @@ class Executor:
                 yield None
 
     def _in_bulk(self, call: Statement, usage: CallUsage, pages: Iterable[Results | None]) -> Output:
-        rest = [statement for statement in call.body if statement.keyword != "push"]
+        rest = [statement for statement in call.body if statement.keyword not in ("push", *_RUN_BY_PARENT)]
         started = False
         for page in filter(None, pages):
             rows = page.rows

@@ -7,7 +7,7 @@ from apivtab.script.names import ANY, CONNECTION, INPUT, NEXT, Name, is_result_i
 from apivtab.script.syntax import CONDITIONALS, FETCHING_OPS, SLEEP_OP, Script, Statement, walk
 
 _BRANCHING = CONDITIONALS | {"select", "validate"}
-_IN_BULK = _BRANCHING | {"set", "text", "unset", "else", "case", "default", "try", "throw", "first", "last"}
+_IN_BULK = _BRANCHING | {"set", "text", "unset", "else", "case", "default", "try", "throw"}
 _REQUEST = ("uri", "data", "paramvalue", "header:value")
 
 
@@ -114,7 +114,8 @@ class Survey:
         pushes = [s for s in body if s.keyword == "push"]
         if len(pushes) != 1 or pushes[0].fixed("item") not in ("", "_", "_out", out):
             return False
-        rest = tuple(s for s in body if s.keyword != "push")
+        ends = tuple(inner for s in body if s.keyword in ("first", "last") for inner in s.body)
+        rest = (*ends, *(s for s in body if s.keyword not in ("push", "first", "last")))
         read = {_stem(name) for name in self._reads_of(rest)}
         for statement in walk(rest):
             if statement.keyword not in _IN_BULK or {"action", "copyfrom"} & statement.attributes.keys():

@@ -56,8 +56,6 @@ _PARENTS = {
     "else": CONDITIONALS,
     "case": {"select"},
     "default": {"select"},
-    "first": {"enum", "call", "push"},
-    "last": {"enum", "call", "push"},
     "catch": {"try", "call", "push", "script"},
     "finally": {"try", "call", "script"},
 }
@@ -121,6 +119,7 @@ class _Parser:
         self.methods: set[str] = set()
         self.warnings: list[str] = []
         self.depth = 0
+        self.loops = 0  # Those that hold the element being read.
 
     def script(self, file: str, asked_at: Place) -> Script:
         is_table = not self.within
@@ -205,6 +204,8 @@ class _Parser:
             raise place.fault(f"the keyword <{keyword}> is not supported.{mend}")
         if keyword in _PARENTS and parent not in _PARENTS[keyword]:
             raise place.fault(f"<{keyword}> must stand inside one of: {', '.join(sorted(_PARENTS[keyword]))}.")
+        if keyword in ("first", "last") and not self.loops:
+            raise place.fault(f"<{keyword}> must stand inside a call or an enum.")
         written = {_SYNONYMS.get(name, name): text for name, text in element.attributes.items()}
         if _KEYWORDS[keyword] and not written.keys() & set(_KEYWORDS[keyword]):
             raise place.fault(f"<{keyword}> needs the attribute {' or '.join(_KEYWORDS[keyword])}.")
@@ -221,7 +222,10 @@ class _Parser:
         stray = written.keys() - {"attr", "item"}
         if keyword == "set" and stray and not stray & {"value", "copyfrom"} and not element.children:
             raise place.fault(f"<set> has no attribute {min(stray)}.{suggestion(min(stray), ['value'])}")
+        is_loop = keyword == "enum" or "op" in written
+        self.loops += is_loop
         body = tuple(self.block(element, in_value or keyword == "set"))
+        self.loops -= is_loop
         if keyword == "push" and "op" in written:
             keyword, body = "call", (*body, Statement("push", {}, (), place))
         elif keyword == "push" and body:

@@ -80,6 +80,14 @@ SCRIPTS = {
     "enum item": (LIST + each('item="a"', say("[_attr]=[_value]")), ["b=r", "x=p"]),
     "enum expand": (LIST + each('item="a" prefix="x" expand="true"', say("[_value]")), ["p", "q"]),
     "enum attr": (LIST + each('attr="a.x"', say("[_value]")), ["p", "q"]),
+    "first and last under a condition": (
+        each('range="1..3"', f'<api:if exp="[_value] != 2">{ENDS}</api:if>'),
+        ["1", "first", "3", "last 3"],
+    ),
+    "a last that the last turn does not reach": (
+        each('range="1..3"', f'<api:if exp="[_value] == 2">{ENDS}</api:if>'),
+        ["2"],
+    ),
     "first and last": (each('range="1..2"', ENDS), ["first", "1", "2", "last 2"]),
     "neither on no items": (each('list=""', ENDS), []),
     "break": (each('range="1..9"', '<api:if exp="[_value] == 3"><api:break/></api:if>' + say("[_value]")), ["1", "2"]),

@@ -48,6 +48,10 @@ SPELLINGS = {
     "set before the call": (sets(rows_next="[rows@next | def(0) | add]", URI="API/t?page=[rows@next]"), ""),
     "in first": (PAGE, f"<api:first>{sets(rows_next='[p | add]')}</api:first>"),
     "in last": (PAGE, f"<api:last>{sets(rows_next='[p | add]')}</api:last>"),
+    "in first, under a condition": (
+        PAGE + sets(ElementMapPath="/json/more", ElementMapName="more"),
+        f'<api:check value="[more]"><api:first>{sets(rows_next="[p | add]")}</api:first></api:check>',
+    ),
     "while there is more": (
         PAGE + sets(ElementMapPath="/json/more", ElementMapName="more"),
         f'<api:equals attr="more" value="true">{sets(rows_next="[p | add]")}</api:equals>',
@@ -84,7 +88,7 @@ def test_each_spelling_is_whole_and_lazy(api, connect, pages, spelling):
     assert len(set(api.calls[1:])) == len(api.calls[1:])
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("spelling", [name for name in SPELLINGS if "under a condition" not in name])
 def test_a_body_that_only_pushes_is_not_run_for_each_row(api, connect, spelling, monkeypatch):
     items = [{"id": n} for n in range(500)]
     api.route("/t", lambda seen: {"items": items if seen is api.requests[0] else [], "more": True})
