@@ -1,11 +1,9 @@
 """`apivtab import curl` and `apivtab import openapi`"""
 
-import os
 import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 import click
 
@@ -13,12 +11,9 @@ from apivtab import wizard
 from apivtab.cli import common, new, terminal
 from apivtab.cli.progress import counted
 from apivtab.profile.options import environment_prefix
+from apivtab.wizard.folders import root_of
 from apivtab.wizard.importers import curl, openapi
 from apivtab.wizard.importers.curl.shell import MAX_COMMAND_CHARACTERS
-
-_folder_option = click.option(
-    "-p", "--profile", "folder", required=True, metavar="FOLDER", help="The profile's folder; made if need be."
-)
 
 
 @click.group("import")
@@ -28,12 +23,12 @@ def command() -> None:
 
 @command.command("curl")
 @click.argument("words", nargs=-1, required=True, metavar="'curl ...'")
-@_folder_option
-@click.option("--name", metavar="TABLE", help="The table's name. By default, the last step of the address.")
+@new.folder_option
+@new.name_option
 @common.option_option
-@click.option("--rows", metavar="PATH", default="", help="The repeating element, if the guess is not the one you want.")
+@new.rows_option
 @click.option("--read-files", is_flag=True, help="Let the command read the files that it names with @.")
-@click.option("--force", is_flag=True, help="Replace the table's file, and options that profile.toml already has.")
+@new.force_option
 @common.verbose_option
 def import_curl(
     words: tuple[str, ...],
@@ -58,7 +53,7 @@ def import_curl(
     text = words[0] if len(words) == 1 else shlex.join(words)
     if text == "-":
         text = sys.stdin.read(MAX_COMMAND_CHARACTERS + 1)
-    found = curl.draft_from_curl(text, name, folder, _given(options), read_files=read_files)
+    found = curl.draft_from_curl(text, name, folder, new.as_typed(options), read_files=read_files)
     found.draft.row_path = rows or found.draft.row_path
     for note in found.notes:
         terminal.note(terminal.one_line(note))
@@ -67,7 +62,7 @@ def import_curl(
 
 @command.command("openapi")
 @click.argument("source", metavar="URL|FILE")
-@_folder_option
+@new.folder_option
 @common.option_option
 @click.option(
     "--only",
@@ -75,7 +70,7 @@ def import_curl(
     metavar="PATTERN",
     help="Import only the tables whose name or path matches, as in 'order*' or '/repos/*/issues'; repeat for more.",
 )
-@click.option("--force", is_flag=True, help="Replace the tables' files, and options that profile.toml already has.")
+@new.force_option
 def import_openapi(source: str, folder: str, options: tuple[str, ...], only: tuple[str, ...], force: bool) -> None:
     """Write a table for each readable operation of an OpenAPI 3 or Swagger 2 document, in JSON or YAML.
 
@@ -87,7 +82,7 @@ def import_openapi(source: str, folder: str, options: tuple[str, ...], only: tup
       apivtab import openapi https://example.com/api/schema/ -p shop
       apivtab import openapi openapi.yaml -p shop -o BaseURL=https://shop.example.com --only 'order*'
     """
-    given = _given(options)
+    given = new.as_typed(options)
     found = openapi.draft_tables(openapi.load_document(source, given), common.option_values(options), only)
     if not found.tables:
         _show_skipped(found.skipped)
@@ -98,12 +93,6 @@ def import_openapi(source: str, folder: str, options: tuple[str, ...], only: tup
     _show_skipped(found.skipped)
     _show_next_steps(found, folder, saved)
     _warn(found, saved)
-
-
-def _given(options: Sequence[str]) -> dict[str, str]:
-    """In the spelling that was typed, for profile.toml."""
-    common.option_values(options)
-    return {option.partition("=")[0].strip(): option.partition("=")[2] for option in options}
 
 
 def _show_tables(tables: Sequence[openapi.Table]) -> None:
@@ -129,7 +118,7 @@ def _show_next_steps(found: openapi.Import, folder: str, saved: wizard.Saved) ->
     terminal.say(f"\nWrote {counted(len(found.tables), 'table')} to {folder}, and skipped {skipped}.")
     if saved.stored:
         terminal.say(f"{saved.path} holds {', '.join(saved.stored)}.")
-    prefix = environment_prefix(Path(os.path.expanduser(folder)).resolve().name)
+    prefix = environment_prefix(root_of(folder).name)
     for name in {name.lower(): name for name in (*saved.withheld, *found.needs, *found.secrets)}.values():
         terminal.say(f"{name} is never saved. Set {prefix}{name.upper()}, or give -o {name}=... each time.")
     for hint in found.hints:
@@ -139,7 +128,7 @@ def _show_next_steps(found: openapi.Import, folder: str, saved: wizard.Saved) ->
         for table in found.tables
         if not any(each.required and not each.value for each in table.draft.inputs)
     )
-    profile = shlex.quote(os.path.join(".", folder) if "=" in folder else folder)
+    profile = new.profile_argument(folder)
     if draft := next(drafts, None):
         terminal.say(f"Try: apivtab query -p {profile} {shlex.quote(wizard.query_to_try(draft))}")
     terminal.say(f"`apivtab check -p {profile}` tries the tables against the API.")

@@ -3,8 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import click
 
@@ -12,22 +11,30 @@ from apivtab import wizard
 from apivtab.cli import common, terminal
 from apivtab.cli.output import choose_format
 from apivtab.cli.progress import counted
-from apivtab.wizard.importers.neighbours import neighbours_in
+from apivtab.wizard.neighbours import neighbours_in
 
 _PREVIEW_ROWS = 5
 _PREVIEW_COLUMNS = 8
 _CELL_WIDTH = 24
 
 
-@click.command("new")
-@click.argument("source", metavar="URL|FILE")
-@click.option(
+folder_option = click.option(
     "-p", "--profile", "folder", required=True, metavar="FOLDER", help="The profile's folder; made if need be."
 )
-@click.option("--name", metavar="TABLE", help="The table's name. By default, the last step of the address.")
+name_option = click.option("--name", metavar="TABLE", help="The table's name. By default, the address's last step.")
+rows_option = click.option(
+    "--rows", metavar="PATH", default="", help="The repeating element, if the guess is not the one you want."
+)
+force_option = click.option("--force", is_flag=True, help="Replace a table's file, and options that profile.toml has.")
+
+
+@click.command("new")
+@click.argument("source", metavar="URL|FILE")
+@folder_option
+@name_option
 @common.option_option
-@click.option("--rows", metavar="PATH", default="", help="The repeating element, if the guess is not the one you want.")
-@click.option("--force", is_flag=True, help="Replace the table's file, and options that profile.toml already has.")
+@rows_option
+@force_option
 @common.verbose_option
 def command(
     source: str, folder: str, name: str | None, options: tuple[str, ...], rows: str, force: bool, verbose: bool
@@ -45,13 +52,22 @@ def command(
       apivtab new https://example.com/api/orders -p shop -o AuthScheme=Bearer -o 'Token=${SHOP_TOKEN}'
       apivtab new orders.xml -p shop
     """
-    common.option_values(options)
-    given = {option.partition("=")[0].strip(): option.partition("=")[2] for option in options}
-    draft, given, sample = wizard.start_draft(source, name, given)
+    draft, given, sample = wizard.start_draft(source, name, as_typed(options))
     draft.row_path = rows or draft.row_path
     secrets = [each.variable for each in draft.parameters if each.kind == "option"]
     neighbours_in(folder, [draft.name]).refuse_mixing([draft.address], given, secrets)
     create(draft, folder, given, force=force, verbose=verbose, sample=sample)
+
+
+def as_typed(options: Sequence[str]) -> dict[str, str]:
+    """In the spelling that was typed, for profile.toml."""
+    common.option_values(options)
+    return {option.partition("=")[0].strip(): option.partition("=")[2] for option in options}
+
+
+def profile_argument(folder: str) -> str:
+    """For a command to copy. With = in it, a folder's name would be read as an alias and a path."""
+    return shlex.quote(os.path.join(".", folder) if "=" in folder else folder)
 
 
 def create(
@@ -112,9 +128,7 @@ def show_saved(draft: wizard.Draft, folder: str, saved: wizard.Saved) -> None:
         terminal.say(f"{name} was not saved. Set {variable}, or give -o {name}=... each time.")
     sql = wizard.query_to_try(draft)
     quoted = shlex.quote(sql) if re.search(r'["$`\\!]', sql) else f'"{sql}"'
-    # A folder with a bundled profile's name, or with = in it, is still found by its path.
-    profile = os.path.join(".", folder) if "=" in folder and not Path(folder).is_absolute() else folder
-    terminal.say(f"Try: apivtab query -p {shlex.quote(profile)} {quoted}")
+    terminal.say(f"Try: apivtab query -p {profile_argument(folder)} {quoted}")
     for name in saved.kept:
         terminal.note(
             f"Warning: profile.toml keeps its other value of {name}. Edit it, or give -o {name}=... each time."

@@ -54,7 +54,7 @@ class Element(NamedTuple):
 
 def parse_markup(source: str, file: str) -> list[Element]:
     """The file's top-level elements."""
-    return _Reader(source.replace("\r\n", "\n").replace("\r", "\n"), file).read()
+    return MarkupReader(source.replace("\r\n", "\n").replace("\r", "\n"), file).read()
 
 
 def _decoded(text: str) -> str:
@@ -67,7 +67,7 @@ def _decoded(text: str) -> str:
     return _ENTITY.sub(character, text) if "&" in text else text
 
 
-class _Reader:
+class MarkupReader:
     def __init__(self, source: str, file: str) -> None:
         self.source = source
         self.file = file

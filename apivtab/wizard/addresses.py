@@ -4,27 +4,12 @@ import re
 from urllib.parse import unquote, unquote_plus
 
 from apivtab.errors import ProgrammingError
-from apivtab.values.credential_names import sounds_secret
-from apivtab.wizard.draft import Draft, Parameter, unused
+from apivtab.wizard.credentials import TOKEN, is_credential, is_secret_value
+from apivtab.wizard.draft import Draft, Parameter
+from apivtab.wizard.names import unused
 
 _ADDRESS = re.compile(r"(https?://)(?:([^/?#]*)@)?([^/?#]+[^?#]*)(?:\?([^#]*))?(?:#.*)?", re.IGNORECASE | re.DOTALL)
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-_CREDENTIAL = re.compile(r"app_?id|auth|sig|signature|.*[-_]signature|jwt|pass|pat|session_?id|sid|bearer|code")
-# These only sound like credentials.
-_HARMLESS = re.compile(
-    r"(?:sort|order|group|partition|row|project|issue|primary|start|end)_?keys?"
-    r"|(?:next|page|nextpage|next_page|continuation|pagination|skip|sync)[-_]?token"
-)
-# A shorter `code` or `sid` is data.
-_SHORTEST_VAGUE_CREDENTIAL = 16
-
-
-def is_credential(name: str, value: str = "") -> bool:
-    """Whether a query parameter, header or body field of this name carries a secret."""
-    name = name.lower().lstrip("$")
-    if name in ("code", "sid"):
-        return len(value) >= _SHORTEST_VAGUE_CREDENTIAL
-    return bool(_CREDENTIAL.fullmatch(name) or (sounds_secret(name) and not _HARMLESS.fullmatch(name)))
 
 
 def draft_from_address(address: str, name: str) -> tuple[Draft, dict[str, str]]:
@@ -36,8 +21,14 @@ def draft_from_address(address: str, name: str) -> tuple[Draft, dict[str, str]]:
     if parts is None:
         raise ProgrammingError("an address starts with http:// or https://, and names a host.")
     scheme, login, path, query = parts.groups("")
-    draft = Draft(name=name, address=scheme + re.sub("(?i)%7B([\\w.-]+)%7D", r"{\1}", path))
     options: dict[str, str] = {}
+
+    def lift(token: re.Match[str]) -> str:
+        options[option := unused("path_token", set(options))] = token[0]
+        return f"{{{option}}}"
+
+    host, slash, steps = re.sub(r"(?i)%7B([\w.-]+)%7D", r"{\1}", path).partition("/")
+    draft = Draft(name=name, address=scheme + host + TOKEN.sub(lift, slash + steps))
     if login:
         user, _, password = login.partition(":")
         options |= {"AuthScheme": "Basic", "User": unquote(user), "Password": unquote(password)}
@@ -45,7 +36,7 @@ def draft_from_address(address: str, name: str) -> tuple[Draft, dict[str, str]]:
     # A flag with no value, and text with a placeholder inside it, are no parameter of their own.
     verbatim = [pair for pair in pairs if "=" not in pair or _is_template(pair.partition("=")[2])]
     draft.address += f"?{'&'.join(verbatim)}" if verbatim else ""
-    host_end = len(scheme) + len(path.partition("/")[0])
+    host_end = len(scheme) + len(host)
     for found in _PLACEHOLDER.finditer(draft.address):
         if not _is_date(found[1]) and all(each.name != found[1] for each in draft.parameters):
             is_option = found.start() < host_end or is_credential(found[1])
@@ -67,7 +58,7 @@ def _query_parameter(name: str, value: str) -> Parameter:
     if named and _is_date(named[1]):
         return Parameter(name=name, kind="refdate", value=named[1].partition(":")[2])
     alias = named[1] if named else ""
-    if is_credential(name, value) or is_credential(alias):
+    if is_credential(name, value) or is_credential(alias) or is_secret_value(name, value):
         return Parameter(name=name, kind="option", alias=alias, secret=True)
     return Parameter(name=name, alias=alias, value="" if named else value)
 

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from apivtab.wizard.names import identifier
+
 Place = Literal["query", "path", "header", "body"]
 Kind = Literal["option", "constant", "input", "refdate"]
 Level = Literal["error", "warning", "note"]
@@ -83,6 +85,10 @@ class Draft(Struct, kw_only=True):
         return [parameter for parameter in self.parameters if parameter.kind == "input"]
 
     @property
+    def examples(self) -> dict[str, str]:
+        return {each.variable: each.example for each in self.inputs if each.example}
+
+    @property
     def is_local(self) -> bool:
         return not re.match(r"https?://|[{\[]", self.address.strip(), re.IGNORECASE)
 
@@ -96,19 +102,3 @@ class Finding(Struct, kw_only=True):
     column: str = ""
     file: str = ""
     line: int | None = None
-
-
-def identifier(text: str) -> str:
-    """A name that SQL takes without quotes, unless it is a keyword; empty if the text has no letter or digit."""
-    name = text if re.fullmatch(r"\w+", text) else re.sub(r"\W+", "_", text).strip("_")
-    return f"_{name}" if name[:1].isdigit() else name
-
-
-def unused(name: str, taken: set[str]) -> str:
-    """`name`, or `name_2` and so on. `taken` is in lower case, and gains the result."""
-    found, number = name, 1
-    while found.lower() in taken:
-        number += 1
-        found = f"{name}_{number}"
-    taken.add(found.lower())
-    return found

@@ -1,13 +1,15 @@
 """Changes the text of a `profile.toml` in place, so that its comments and order survive."""
 
+import contextlib
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 
 from apivtab.errors import ProfileError
 from apivtab.profile.manifest import MANIFEST
+from apivtab.profile.options import read_options
 
 _OPTIONS_TABLE = re.compile(r"(?im)^[ \t]*\[\s*options\s*\].*\n")
 
@@ -23,6 +25,18 @@ def with_options(text: str, options: Mapping[str, str]) -> str:
         else:
             text += line
     return _checked(text, list(options))
+
+
+def without_options(text: str, names: Collection[str]) -> str:
+    """`names` are in lower case."""
+    for name in names:
+        for line in list(_assignment(name).finditer(text + "\n"))[-1:]:
+            text = text[: line.start()] + text[line.end() :]
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        tables = {key.lower(): table for key, table in tomllib.loads(text).items()}
+        if read_options(tables.get("options")).keys().isdisjoint(names):
+            return text
+    raise ProfileError(f"cannot remove {', '.join(sorted(names))} as this file is laid out. Do it by hand.", MANIFEST)
 
 
 def with_secrets(text: str, names: Sequence[str]) -> str:

@@ -1,29 +1,22 @@
 """Turns what `apivtab new` is given into a draft, and a finished draft into a first query."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import get_args
-from urllib.parse import unquote, unquote_plus
-from xml.sax.saxutils import unescape
+from urllib.parse import unquote
 
 from apivtab.errors import OperationalError, OptionError, ProgrammingError
 from apivtab.profile.options import read_options
+from apivtab.profile.settings import PAGING_SETTINGS, ROW_PATH_SETTINGS
 from apivtab.sqlite.schema import quoted
-from apivtab.wizard.addresses import draft_from_address, is_credential
-from apivtab.wizard.draft import Draft, Format, Parameter, identifier, unused
+from apivtab.wizard.addresses import draft_from_address
+from apivtab.wizard.credentials import TOKEN, BodySecret, lift_from_body
+from apivtab.wizard.draft import Draft, Format, Parameter
+from apivtab.wizard.names import identifier, unused
 
 MAX_SAMPLE_BYTES = 64 << 20
-_FILE_SETTING = re.compile(
-    r"page(?:url|token|offset|number|last|size|total)(?:path|base|param)|pagesize|(?:hasmore|error|retry)path|notfound"
-    r"|on(?:repeat|short|emptypage|emptycursor|missingrows|badreply|failure)"
-)
-_BODY_FIELD = re.compile(
-    r'"([\w.-]+)"\s*:\s*"((?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+)"'
-    r"|<(?:\w+:)?([\w.-]+)(?:\s[^<>]*)?>([^<]+)(?=</)|(?:^|&)([\w.-]+)=([^&]+)"
-)
 
 
 def start_draft(source: str, name: str | None, given: Mapping[str, str]) -> tuple[Draft, dict[str, str], bytes | None]:
@@ -58,8 +51,7 @@ def start_draft(source: str, name: str | None, given: Mapping[str, str]) -> tupl
 
 
 def query_to_try(draft: Draft) -> str:
-    given = (each for each in draft.inputs if each.example)
-    terms = [f"{_sql_name(each.variable)} = '" + each.example.replace("'", "''") + "'" for each in given]
+    terms = [f"{_sql_name(name)} = '" + value.replace("'", "''") + "'" for name, value in draft.examples.items()]
     return f"SELECT * FROM {_sql_name(draft.name)}{' WHERE ' if terms else ''}{' AND '.join(terms)} LIMIT 10"
 
 
@@ -73,9 +65,9 @@ def _moved_into(draft: Draft, key: str, value: str) -> bool:
         setattr(draft, key, value)
     elif key == "contenttype":
         draft.content_type = value
-    elif key in ("repeatelement", "xpath", "jsonpath"):
+    elif key in ROW_PATH_SETTINGS:
         draft.row_path = value
-    elif _FILE_SETTING.fullmatch(key):
+    elif key in PAGING_SETTINGS:
         draft.paging[key] = value
     else:
         return False
@@ -87,23 +79,17 @@ def _lift_from_body(draft: Draft, given: Mapping[str, str]) -> dict[str, str]:
     lifted: dict[str, str] = {}
     taken = {name.lower() for name in given} | {each.variable.lower() for each in draft.parameters}
 
-    def lift(field: re.Match[str]) -> str:
-        name, value = next(filter(None, field.groups()[0::2])), next(filter(None, field.groups()[1::2]))
-        if not is_credential(name, value) or re.fullmatch(r"\{\w+\}", value):
-            return field[0]
-        variable = unused(identifier(name), taken)
-        lifted[variable] = (
-            json.loads(f'"{value}"') if field[1] else unescape(value) if field[3] else unquote_plus(value)
-        )
+    def lift(secret: BodySecret) -> str:
+        lifted[variable := unused(identifier(secret.name), taken)] = secret.value
         draft.parameters.append(Parameter(name=variable, place="body", kind="option", secret=True))
-        return f"{{{variable}}}".join(field[0].rsplit(value, 1))
+        return variable
 
-    draft.body = _BODY_FIELD.sub(lift, draft.body)
+    draft.body = lift_from_body(draft.body, lift)
     return lifted
 
 
 def _name_in(source: str) -> str:
-    steps = re.split(r"[/\\]", re.sub(r"^\w+://[^/?#]*|[?#].*", "", source))
+    steps = re.split(r"[/\\]", TOKEN.sub("{}", re.sub(r"^\w+://[^/?#]*|[?#].*", "", source)))
     names = [identifier(unquote(step).partition(".")[0]) for step in steps if "{" not in step and not step.isdecimal()]
     if not any(names):
         raise ProgrammingError("the address suggests no name for the table. Give one with --name.")

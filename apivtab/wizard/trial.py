@@ -1,6 +1,5 @@
 """Tries drafts and saved tables on the real engine, a page at a time, and records what was sent."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -19,10 +18,10 @@ from apivtab.profile.options import read_options
 from apivtab.scan import Source, Table
 from apivtab.values.types import SqlValue
 from apivtab.wizard.draft import Column, Draft
+from apivtab.wizard.folders import Folder, root_of, table_path
 from apivtab.wizard.rendering import render
 from apivtab.wizard.runs import LogEntry, Run, Runner
 from apivtab.wizard.sample import Sample
-from apivtab.wizard.saving import Folder, table_path
 
 _ONE_PAGE = {"EnablePaging": "false"}
 # Someone is waiting, and a wrong guess can make a server fail each time.
@@ -46,7 +45,7 @@ class Trial:
     """
 
     def __init__(self, folder: Folder, options: GivenOptions = None) -> None:
-        self.folder = Path(os.path.expanduser(folder)).resolve()
+        self.folder = root_of(folder)
         self.runner = Runner()
         self._options = read_options(options)
         self._client: Client | None = None
@@ -77,9 +76,12 @@ class Trial:
                     f"there is no file {draft.address} in the profile. A web address starts with http."
                 )
             return Sample.of(Reply(200, draft.address, {}, data), self.redact)
-        run = self.runner.run(table, _examples(draft), pages=1)
+        return self.sample_of(self.runner.run(table, draft.examples, pages=1))
+
+    def sample_of(self, run: Run) -> Sample:
+        """Its last reply, of any status. With none, it raises."""
         if not run.replies:
-            raise run.error or ApiError("the draft sends no request.")
+            raise run.error or ApiError("the table sends no request.")
         sample = Sample.of(reply := run.replies[-1], self.redact)
         sample.headers, sample.log = dict(run.log[-1].reply_headers), run.log
         sample.error = "" if reply.ok else str(run.error or f"the API answered {reply.status}.")
@@ -91,11 +93,14 @@ class Trial:
 
     def preview_text(self, name: str, text: str, inputs: Mapping[str, str] | None = None, *, pages: int = 1) -> Preview:
         """The same for the text of an RSD file. `inputs` are what WHERE would give."""
-        return self._previewed(self.runner.run(self.table_of(name, text), inputs or {}, pages=pages))
+        return self._previewed(self.run_text(name, text, inputs or {}, pages=pages))
 
     def run(self, draft: Draft, *, pages: int) -> Run:
         """Reads up to that many pages. A failure is in the result, beside what came before it."""
-        return self.runner.run(self.table(draft), _examples(draft), pages=pages)
+        return self.runner.run(self.table(draft), draft.examples, pages=pages)
+
+    def run_text(self, name: str, text: str, inputs: Mapping[str, str], *, pages: int) -> Run:
+        return self.runner.run(self.table_of(name, text), inputs, pages=pages)
 
     def first_page(self, draft: Draft) -> Run:
         return self.run(replace(draft, paging=draft.paging | _ONE_PAGE), pages=1)
@@ -160,7 +165,3 @@ class Trial:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.close()
-
-
-def _examples(draft: Draft) -> dict[str, str]:
-    return {each.variable: each.example for each in draft.inputs if each.example}

@@ -2,6 +2,7 @@
 
 import shlex
 import tomllib
+from urllib.parse import unquote
 
 import pytest
 
@@ -177,3 +178,24 @@ def test_each_place_and_kind_of_parameter_reaches_the_request(api, tmp_path):
     assert (seen.path, seen.query) == ("/a%2Fb", {"day": "31.01.2020", "q": "[x] & {y}"})
     assert (seen.headers["X-Auth"], seen.json) == (f"Key {SECRET}", {"n": 3, "pick": '<"[a]"\\[b]>'})
     assert sample.log[0].status == 200 and "s3cr3t" not in repr(sample)
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "secret", "option"),
+    [
+        ("/t?k=SECRET", "", "sk_live_abcdefgh1234", "k"),
+        ("/botSECRET/t", "", "123456789:" + "Ab1" * 11, "path_token"),
+        ("/t", '{"auth": {"x": "SECRET"}, "by": {"key": "name"}}', "ghp_" + "a1" * 12, "x"),
+        ("/t", '{"password": SECRET}', "987654", "password"),
+        ("/t", '<q apikey="SECRET"/>', "hunter22", "apikey"),
+        ("/t", "q=a&user%5Bpassword%5D=SECRET", "hunter22", "user_password"),
+    ],
+)
+def test_a_secret_is_known_by_its_form_and_in_any_kind_of_body(api, new, path, body, secret, option):
+    api.route("/*", [{"id": 1}])
+    path, body = path.replace("SECRET", secret), body.replace("SECRET", secret)
+    made = new(path, **({"Method": "POST", "Body": body} if body else {}))
+    assert secret not in made.out + made.err + "".join(file.read_text() for file in made.folder.iterdir())
+    with apivtab.connect(made.folder, {option: secret}) as connection:
+        assert connection.execute("SELECT id FROM t").fetchall() == [(1,)]
+    assert (unquote(api.calls[-1]), api.requests[-1].body.decode()) == (path, body)

@@ -1,18 +1,16 @@
 """The faults that a profile's files show without a request."""
 
-import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from apivtab.errors import Error, ProfileError
 from apivtab.profile import GivenOptions, ProfileSource
 from apivtab.profile.description import Description, describe, table_name
 from apivtab.profile.files import ProfileFiles, find_profile
 from apivtab.scan import Source, Table
-from apivtab.wizard.addresses import is_credential
+from apivtab.wizard.credentials import is_credential
 from apivtab.wizard.draft import Finding, Level
-from apivtab.wizard.saving import Folder, table_path
+from apivtab.wizard.folders import Folder, root_of, table_path
 from apivtab.wizard.trial import Trial
 
 _MOST_FAULTS = 50
@@ -46,7 +44,7 @@ def text_faults(folder: Folder, name: str, text: str, options: GivenOptions = No
     found: list[Finding] = []
     try:
         file = table_path(folder, name).name
-        files = _Edited(ProfileFiles(name, Path(os.path.expanduser(folder)).resolve(), [file]))
+        files = _Edited(ProfileFiles(name, root_of(folder), [file]))
         files.texts[file] = text.removeprefix("\ufeff")
         found += _of_file(file, files)
         if all(finding.level != "error" for finding in found):

@@ -14,6 +14,7 @@ from apivtab.wizard.draft import Finding
 from apivtab.wizard.inference import guess_paging, trees
 from apivtab.wizard.inference.guesses import is_usual_size
 from apivtab.wizard.inference.hints import LINK_HEADER, POSITION_OFFSET, SIZE, envelope, hints_in
+from apivtab.wizard.names import folded
 from apivtab.wizard.runs import Row, Run
 
 _PATH_SETTINGS = ("pageurlpath", "pagetokenpath", "pagetotalpath", "pagelastpath", "hasmorepath")
@@ -129,13 +130,13 @@ def _other_size(subject: Subject, pager: Pager) -> Iterator[Finding]:
     if len(base.pages[0]) < 3:
         size = len(base.pages[0]) + 1
     columns = subject.table.endpoint.columns
-    own = [at for at, each in enumerate(columns) if each.echoes and SIZE.fullmatch(trees.plain(each.name))]
+    own = [at for at, each in enumerate(columns) if each.echoes and SIZE.fullmatch(folded(each.name))]
     pages = 2 * len(base.replies) + 1 if base.complete else len(base.replies)
     if pager.size_param or pager.size is not None:
         run = subject.run(pages, settings={"pagesize": str(size)})
     elif (
         pager.counts
-        and (written := [name for name in _query(base.log[0].url) if SIZE.fullmatch(trees.plain(name))])
+        and (written := [name for name in _query(base.log[0].url) if SIZE.fullmatch(folded(name))])
         and not own
     ):
         run = subject.run(pages, rewritten={written[0]: size})
@@ -170,7 +171,7 @@ def _strides(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
     first, second = (_query(reply.url) for reply in base.replies[:2])
     records = exchange.pages.reader.read(base.replies[0].body, base.replies[0].charset).count
     for name, value in second.items():
-        is_offset = POSITION_OFFSET.fullmatch(trees.plain(name)) or name == "start"
+        is_offset = POSITION_OFFSET.fullmatch(folded(name)) or name == "start"
         if (
             is_offset
             and value.isdecimal()

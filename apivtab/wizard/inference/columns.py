@@ -6,20 +6,17 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from apivtab.errors import ReplyError
-from apivtab.wizard.draft import Column, Draft, identifier, unused
+from apivtab.wizard.draft import Column, Draft
 from apivtab.wizard.inference import trees
-from apivtab.wizard.inference.rows import is_keyed, singular
-from apivtab.wizard.inference.trees import TEXT, Keys, Verbatim, is_scalar, plain
+from apivtab.wizard.inference.rows import is_keyed
+from apivtab.wizard.inference.trees import TEXT, Keys, Verbatim, is_scalar
 from apivtab.wizard.inference.types import type_of
+from apivtab.wizard.names import COMFORTABLE_COLUMNS, column_name, folded, identifier, singular, unused, words
 from apivtab.wizard.sample import Sample
 
-# Past this many columns, deeper objects stay whole.
-_COMFORTABLE = 150
 _DEPTH = 5
 _MOST_FIELDS = 1800
 _MOST_CELLS = 100
-# These only wrap a record's own fields, so they add nothing to a name.
-_WRAPPERS = ("node", "attributes", "properties", "source", "fields", "data", "content")
 _HEADINGS = ("columns", "fields", "headers", "header", "columnnames", "cols", "columnheaders")
 _KEY_NAMES = ("id", "uuid", "guid", "uid", "pk", "key", "sku", "isbn", "code", "slug", "number", "rowid")
 # A column that may only refer to another table is unique among fewer records by chance.
@@ -82,7 +79,7 @@ def _flattened(nodes: list[Any]) -> list[_Field]:
             "data, end the row path in /* to make a row of each."
         )
     for depth in range(_DEPTH, 1, -1):
-        if len(fields := list(islice(_fields(nodes, (), depth), _COMFORTABLE + 1))) <= _COMFORTABLE:
+        if len(fields := list(islice(_fields(nodes, (), depth), COMFORTABLE_COLUMNS + 1))) <= COMFORTABLE_COLUMNS:
             return fields
     return list(_fields(nodes, (), 1))
 
@@ -95,7 +92,7 @@ def _fields(nodes: list[Any], keys: Keys, depth: int) -> Iterator[_Field]:
         # `<price>1</price>` beside `<price currency="EUR">2</price>`
         nodes, others = [{Verbatim(TEXT): node} if node and is_scalar(node) else node for node in nodes], []
         names = list(dict.fromkeys(key for node in nodes if type(node) is dict for key in node))
-    stays_whole = bool(keys) and (not depth or bool(others) or plain(keys[-1]) == "links" or _is_map(objects, names))
+    stays_whole = bool(keys) and (not depth or bool(others) or folded(keys[-1]) == "links" or _is_map(objects, names))
     if not names or stays_whole:
         # Without `aggregate`, a repeated XML element would give only its first.
         repeats = bool(keys) and isinstance(keys[-1], trees.Element) and any(type(node) is list for node in others)
@@ -123,23 +120,16 @@ def _is_map(objects: list[dict[str, Any]], names: list[str]) -> bool:
 
 def _names(fields: list[_Field], taken: set[str]) -> list[str]:
     """Fields at the top keep their own names; the others take what is left."""
-    names = {}
-    for field in sorted(fields, key=lambda field: (len(field.keys), not "".join(field.keys).isidentifier())):
-        choices = _name_choices(field.keys)
-        names[id(field)] = unused(next((name for name in choices if name.lower() not in taken), choices[-1]), taken)
+    ranked = sorted(fields, key=lambda field: (len(field.keys), not "".join(field.keys).isidentifier()))
+    names = {id(field): _name(field.keys, taken) for field in ranked}
     return [names[id(field)] for field in fields]
 
 
-def _name_choices(keys: Keys) -> list[str]:
-    """Without wrappers and XML prefixes, and then with them."""
+def _name(keys: Keys, taken: set[str]) -> str:
     if position := re.fullmatch(r"\[(\d+)\]", "".join(keys)):
-        return [f"column_{int(position[1]) + 1}"]
+        return unused(f"column_{int(position[1]) + 1}", taken)
     full = [key for key in keys if key != TEXT]
-    short = [key.rpartition(":")[2] if isinstance(key, trees.Element) else key for key in full]
-    while len(short) > 1 and plain(short[0]) in _WRAPPERS:
-        short.pop(0)
-    joined = ("_".join(identifier(key).lstrip("_" * bool(at)) for at, key in enumerate(each)) for each in (short, full))
-    return [identifier(name) or "value" for name in joined]
+    return column_name([key.rpartition(":")[2] if isinstance(key, trees.Element) else key for key in full], taken, full)
 
 
 def _own_keys(draft: Draft, found: list[tuple[Any, Any, Any]], taken: set[str]) -> list[Found]:
@@ -165,7 +155,7 @@ def _headings(tree: Any, width: int) -> list[str]:
     waiting = [tree]
     for node in waiting:
         for key, value in node.items() if type(node) is dict else ():
-            if plain(key) in _HEADINGS and type(value) is list and len(value) == width:
+            if folded(key) in _HEADINGS and type(value) is list and len(value) == width:
                 names = [item.get("name", item.get("id")) if type(item) is dict else item for item in value]
                 return [identifier(str(name or "")) or "value" for name in names]
             waiting.append(value)
@@ -175,10 +165,10 @@ def _headings(tree: Any, width: int) -> list[str]:
 
 
 def _mark_key(columns: list[Found], draft: Draft) -> None:
-    things = {singular(plain(name)) for name in (draft.name, draft.row_path.rpartition("/")[2])}
+    things = {singular(folded(name)) for name in (draft.name, draft.row_path.rpartition("/")[2])}
     wanted = [_KEY_NAMES[0], *(f"{thing}id" for thing in sorted(things)), *_KEY_NAMES[1:]]
-    ranked = [each for name in wanted for each in columns if plain(each.column.name) == name]
-    if columns and trees.words(columns[0].column.name)[-1:] == ["id"] and len(columns[0].values) >= _ENOUGH_FOR_A_KEY:
+    ranked = [each for name in wanted for each in columns if folded(each.column.name) == name]
+    if columns and words(columns[0].column.name)[-1:] == ["id"] and len(columns[0].values) >= _ENOUGH_FOR_A_KEY:
         ranked.append(columns[0])
     for column, values in ranked:
         is_filled = all(is_scalar(value) and value not in (None, "") for value in values)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from apivtab.wizard.draft import Draft, Parameter
 from apivtab.wizard.inference import bodies, trees
 from apivtab.wizard.inference.hints import LINK_HEADER, POSITION_OFFSET, POSITION_PAGE, SIZE, Hint, Hints, hints_in
-from apivtab.wizard.inference.trees import plain, words
+from apivtab.wizard.names import folded, words
 from apivtab.wizard.rendering import body_text
 from apivtab.wizard.sample import Sample
 
@@ -89,12 +89,12 @@ class Guess(Struct, kw_only=True):
 
 def is_size(parameter: Parameter) -> bool:
     is_number = (parameter.example or parameter.value).isdecimal()
-    return parameter.place == "query" and is_number and bool(SIZE.fullmatch(plain(parameter.name)))
+    return parameter.place == "query" and is_number and bool(SIZE.fullmatch(folded(parameter.name)))
 
 
 def is_position(parameter: Parameter) -> bool:
     """Whether it says which page is wanted. `start=2020` and `after=2020-01-07` are filters."""
-    name, value = plain(parameter.name), parameter.example or parameter.value
+    name, value = folded(parameter.name), parameter.example or parameter.value
     if parameter.place not in ("query", "body") or parameter.kind not in ("input", "constant"):
         return False
     if name in ("start", "p"):
@@ -108,7 +108,7 @@ def is_position(parameter: Parameter) -> bool:
 
 def first_value(position: Parameter) -> str:
     """For an API that insists on the parameter."""
-    name, value = plain(position.name), position.example or position.value
+    name, value = folded(position.name), position.example or position.value
     if value in ("0", "1") or not (value.isdecimal() or not value) or POSITION_CURSOR.fullmatch(name):
         return value
     return "1" if POSITION_PAGE.fullmatch(name) or name == "p" else "0"
@@ -132,7 +132,7 @@ def guess_paging(draft: Draft, sample: Sample) -> list[Guess]:
     by_key = list(_last_keys(draft, sample, asked))
     if any(hint.value for hint in hints.more):
         guesses += by_key[:2]
-    is_full = any(value == str(rows) for name, value in asked.items() if SIZE.fullmatch(plain(name)))
+    is_full = any(value == str(rows) for name, value in asked.items() if SIZE.fullmatch(folded(name)))
     is_hinted = is_full or bool(hints.signs_of_more(rows))
     if draft.method.upper() != "GET":
         # Only a GET is sure to be harmless to repeat on no evidence.
@@ -166,7 +166,7 @@ def _links(hints: Hints, sample: Sample) -> Iterator[Guess]:
 
 
 def _cursors(hints: Hints, asked: Mapping[str, str]) -> Iterator[Guess]:
-    given = [name for name in asked if POSITION_CURSOR.fullmatch(plain(name)) or name == "after"]
+    given = [name for name in asked if POSITION_CURSOR.fullmatch(folded(name)) or name == "after"]
     for names in (given, None, _CURSOR_PARAMETERS):
         for hint in hints.cursors[:3]:
             for name in _parameters_for(hint) if names is None else names:
@@ -205,8 +205,8 @@ def _counters(draft: Draft, hints: Hints, asked: Mapping[str, str]) -> Iterator[
             yield Guess(paging={setting: ""}, summary=f"counts in {placeholder}")
     positions = {each.name for each in draft.parameters if is_position(each)}
     for name, value in asked.items():
-        is_vague = plain(name) in ("start", "from", "p", "index") and (value in ("0", "1") or name in positions)
-        if POSITION_PAGE.fullmatch(plain(name)) or POSITION_OFFSET.fullmatch(plain(name)) or is_vague:
+        is_vague = folded(name) in ("start", "from", "p", "index") and (value in ("0", "1") or name in positions)
+        if POSITION_PAGE.fullmatch(folded(name)) or POSITION_OFFSET.fullmatch(folded(name)) or is_vague:
             yield _counter(name)
     yield from (_counter(hint.name.lstrip("@")) for hint in hints.offsets)
     if hints.pages or hints.last_pages:
@@ -215,6 +215,6 @@ def _counters(draft: Draft, hints: Hints, asked: Mapping[str, str]) -> Iterator[
 
 
 def _counter(name: str) -> Guess:
-    if POSITION_PAGE.fullmatch(plain(name)) or name in ("p", "number"):
+    if POSITION_PAGE.fullmatch(folded(name)) or name in ("p", "number"):
         return Guess(paging={"pagenumberparam": name}, summary=f"counts pages in {name}")
     return Guess(paging={"pageoffsetparam": name}, summary=f"counts rows in {name}")

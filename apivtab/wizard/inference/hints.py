@@ -9,18 +9,18 @@ from msgspec import Struct
 from apivtab.documents import lookup
 from apivtab.http.messages import Headers
 from apivtab.paging import Facts
+from apivtab.wizard import paging_words
 from apivtab.wizard.draft import Draft
 from apivtab.wizard.inference import trees
-from apivtab.wizard.inference.trees import TEXT, Keys, Verbatim, is_scalar, plain, words
+from apivtab.wizard.inference.trees import TEXT, Keys, Verbatim, is_scalar
+from apivtab.wizard.names import folded, words
 from apivtab.wizard.sample import Sample
 
 LINK_HEADER = "header:Link#next"
 
-POSITION_PAGE = re.compile(r"page|pagenumber|pagenum|pageno|pageindex|currentpage|paged|pg")
-POSITION_OFFSET = re.compile(r"(?:page|result)?offset|skip|startat|startindex|startposition|startrow|startrecord")
-SIZE = re.compile(
-    r"(?:page)?(?:limit|size|len)|perpage|itemsperpage|max(?:results|items|records|keys)|top|take|rows|count"
-)
+POSITION_PAGE = re.compile(f"{paging_words.PAGE}|paged")
+POSITION_OFFSET = re.compile(paging_words.OFFSET)
+SIZE = re.compile(f"{paging_words.SIZE}|count|rows|top|take|len")
 
 _DEPTH = 6
 _LINK = re.compile(r"https?://|/[\w.~-]+[/?]|/[\w.~-]+$|[\w./-]*\?[^=]+=")
@@ -30,14 +30,11 @@ _CURSOR = re.compile(
 )
 _NOT_PAGING = {"sync", "update", "run", "refresh", "reset", "date", "time", "at", "day", "poll", "unix", "utc"}
 _BACKWARD = re.compile(r"prev|before|^start|^first|^self|^current")
-_MORE = re.compile(r"has(?:more|next)\w*|more\w*|\w*truncated|nextpageexists|exceededtransferlimit")
-_NO_MORE = re.compile(r"(?:is)?last(?:page)?|done|endofstream")
-_TOTAL = re.compile(
-    r"total(?:count|results?|items|elements|entries|records|rows|size|hits|number|matches)?|(?:odata)?count|numfound"
-    r"|nbhits|numresults|(?:records?|results?|items?|rows?)(?:count|total)|filteredtablerowscount|numbermatched"
-)
+_MORE = re.compile(f"{paging_words.MORE}|{paging_words.VAGUE_MORE}")
+_NO_MORE = re.compile(f"{paging_words.NO_MORE}|{paging_words.VAGUE_NO_MORE}")
+_TOTAL = re.compile(f"{paging_words.TOTAL}|{paging_words.VAGUE_TOTAL}")
 _OTHER_COUNTS = re.compile(r"shards|clusters|facets?|facet\w+|aggregations|stats|statistics|usage|quota|ratelimit")
-_LAST_PAGE = re.compile(r"(?:total|num|nb|numberof)?pages|lastpage|pagecount|totalpagecount")
+_LAST_PAGE = re.compile(f"{paging_words.LAST_PAGE}|{paging_words.VAGUE_LAST_PAGE}")
 
 
 class Hint(NamedTuple):
@@ -74,7 +71,7 @@ class Hints(Struct):
         """A link or a cursor suggests it too, unless the reply also says that this is the last page."""
         stated = self.states_more(rows)
         # Datasette's `truncated` is false on every page.
-        is_last = any(plain(hint.name) != "truncated" for hint in self.more) and not stated
+        is_last = any(folded(hint.name) != "truncated" for hint in self.more) and not stated
         return [] if is_last else [*stated, *self.links, *self.cursors]
 
 
@@ -96,7 +93,7 @@ def hints_in(draft: Draft, sample: Sample) -> Hints:
 
 
 def _sort(hint: Hint, hints: Hints) -> None:
-    name, value = plain(hint.name), hint.value
+    name, value = folded(hint.name), hint.value
     truth = {"true": True, "false": False}.get(str(value).lower())
     if _MORE.fullmatch(name) and (truth is not None or value in (0, 1)):
         hints.more.append(hint._replace(value=bool(value) if truth is None else truth))
@@ -136,9 +133,9 @@ def envelope(draft: Draft, sample: Sample) -> Iterator[Hint]:
         names = [key.rpartition(":")[2] for key in keys if key != TEXT]
         if "rel='next'" in path:
             name = "next"
-        elif len(names) > 1 and plain(names[-1]) in ("href", "url", "uri", "link", "value", "path"):
+        elif len(names) > 1 and folded(names[-1]) in ("href", "url", "uri", "link", "value", "path"):
             name = names[-2]
-        elif len(names) > 1 and plain(names[-2]) in ("next", "nextpage") and plain(names[-1]) in ("offset", "page"):
+        elif len(names) > 1 and folded(names[-2]) in ("next", "nextpage") and folded(names[-1]) in ("offset", "page"):
             name = f"next_{names[-1]}"
         else:
             name = names[-1]
@@ -150,7 +147,7 @@ def envelope(draft: Draft, sample: Sample) -> Iterator[Hint]:
 def _leaves(node: Any, keys: Keys, draft: Draft, rows: str) -> Iterator[tuple[Keys, Any]]:
     if len(keys) > _DEPTH or trees.absolute(keys, draft.format) == rows:
         return
-    if keys and _OTHER_COUNTS.fullmatch(plain(keys[-1])):
+    if keys and _OTHER_COUNTS.fullmatch(folded(keys[-1])):
         return
     if is_scalar(node):
         yield keys, node
@@ -160,6 +157,6 @@ def _leaves(node: Any, keys: Keys, draft: Draft, rows: str) -> Iterator[tuple[Ke
             for relation in ("rel", "@rel", "relation"):
                 if link.get(relation) == "next":
                     step = Verbatim(f"{trees.relative((key,))}[{relation}='next']")
-                    targets = (each for each in link if plain(each) in ("href", "url", "uri"))
+                    targets = (each for each in link if folded(each) in ("href", "url", "uri"))
                     yield from (((*keys, step, target), link[target]) for target in targets)
         yield from _leaves(value, (*keys, key), draft, rows)

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from apivtab.wizard.inference.trees import Keys, Verbatim, is_scalar, plain, scalars, starts_with_heading
+from apivtab.wizard.inference.trees import Keys, Verbatim, is_scalar, scalars, starts_with_heading
+from apivtab.wizard.names import folded, singular
 
 STAR = Verbatim("*")
 
@@ -76,14 +77,14 @@ def is_keyed(nodes: Sequence[dict[str, Any]]) -> bool:
     names = set().union(*objects)
     alike = 3 * sum(map(len, objects)) >= 2 * len(names) * len(objects) > 0
     named_as_data = all(_CODE.fullmatch(key) or _NUMBERED.fullmatch(key) for key in keys)
-    has_roles = any(_ROWS.fullmatch(plain(key)) or _NOT_ROWS.fullmatch(plain(key)) for key in keys)
+    has_roles = any(_ROWS.fullmatch(folded(key)) or _NOT_ROWS.fullmatch(folded(key)) for key in keys)
     return alike and (named_as_data or (len(keys) > 1 and not has_roles))
 
 
 class _Finder:
     def __init__(self, topics: Sequence[str], xml: bool) -> None:
         self._steps = [unquote(topic) for topic in topics]
-        self._topics = {singular(plain(topic.partition(".")[0])) for topic in topics} - {""}
+        self._topics = {singular(folded(topic.partition(".")[0])) for topic in topics} - {""}
         self._xml = xml
 
     def candidates(self, node: Any, keys: Keys) -> Iterator[Candidate]:
@@ -103,10 +104,10 @@ class _Finder:
             yield self._scored(keys, rows)
         else:
             is_record = self._is_record(node)
-            others = [key for key in node if not _ENVELOPE.fullmatch(plain(key))]
+            others = [key for key in node if not _ENVELOPE.fullmatch(folded(key))]
             for key, value in node.items():
                 is_list = type(value) is list
-                if is_list and self._is_named_for_rows(key) and (len(value) != 1 or _ROWS.fullmatch(plain(key))):
+                if is_list and self._is_named_for_rows(key) and (len(value) != 1 or _ROWS.fullmatch(folded(key))):
                     yield from self.candidates(value, (*keys, key))
                 elif is_list and value and all(map(is_scalar, value)) and len(others) > 1:
                     continue  # A field such as tags.
@@ -114,7 +115,7 @@ class _Finder:
                     yield from self.candidates(value, (*keys, key))
 
     def _scored(self, keys: Keys, items: list[Any]) -> Candidate:
-        names = [plain(key.rpartition(":")[2]) for key in keys if key != STAR]
+        names = [folded(key.rpartition(":")[2]) for key in keys if key != STAR]
         sample = items[:_SAMPLE]
         of_objects = any(not is_scalar(item) for item in sample)
         width = max((len(item) for item in sample if not is_scalar(item)), default=1)
@@ -126,11 +127,11 @@ class _Finder:
         return Candidate(keys, score, len(items), of_objects)
 
     def _is_named_for_rows(self, key: str) -> bool:
-        return bool(_ROWS.fullmatch(plain(key))) or singular(plain(key)) in self._topics
+        return bool(_ROWS.fullmatch(folded(key))) or singular(folded(key)) in self._topics
 
     def _is_record(self, node: dict[str, Any]) -> bool:
         """One thing with lists in it, as a look-up by key gives, and not an envelope around a list."""
-        fields = {plain(key): value for key, value in scalars(node) if not _ENVELOPE.fullmatch(plain(key))}
+        fields = {folded(key): value for key, value in scalars(node) if not _ENVELOPE.fullmatch(folded(key))}
         is_asked_for = any(str(value) in self._steps[-2:-1] for value in fields.values())
         longest = max(
             (len(each) for each in node.values() if type(each) is list and each and not is_scalar(each[0])), default=0
@@ -139,8 +140,8 @@ class _Finder:
 
     def _is_list_of_one(self, keys: Keys, node: dict[str, Any]) -> bool:
         """XML cannot show it, but names can: `<orders><order>`, or a feed's `<entry>`."""
-        name, parent = plain(keys[-1]), plain(keys[-2])
-        if name != parent and name == singular(parent):
+        name, parent = folded(keys[-1]), folded(keys[-2])
+        if name != parent and name in (singular(parent), parent.removesuffix("s")):
             return True
         holds_list = any(type(value) is list for value in node.values())
         return name in ("entry", "item", "row", "record") or (name == "contents" and not holds_list)
@@ -149,14 +150,8 @@ class _Finder:
 def _lone_record(node: Any, keys: Keys) -> Keys:
     """Unwraps `{"ok": true, "user": {...}}`."""
     while type(node) is dict:
-        inner = [key for key, value in node.items() if type(value) is dict and not _NOT_ROWS.fullmatch(plain(key))]
-        if len(inner) != 1 or any(not _ENVELOPE.fullmatch(plain(key)) for key, _ in scalars(node)):
+        inner = [key for key, value in node.items() if type(value) is dict and not _NOT_ROWS.fullmatch(folded(key))]
+        if len(inner) != 1 or any(not _ENVELOPE.fullmatch(folded(key)) for key, _ in scalars(node)):
             break
         node, keys = node[inner[0]], (*keys, inner[0])
     return keys
-
-
-def singular(name: str) -> str:
-    return (
-        re.sub(r"ies$", "y", name) if name.endswith("ies") else re.sub(r"(?<=ss|ch|sh)es$|(?<=x)es$|(?<!s)s$", "", name)
-    )

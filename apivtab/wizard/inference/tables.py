@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from apivtab.documents import Shape, reader_for
 from apivtab.errors import ReplyError
-from apivtab.wizard.draft import Column, Draft, Parameter, identifier, unused
+from apivtab.wizard.draft import Column, Draft, Parameter
 from apivtab.wizard.inference import trees
 from apivtab.wizard.inference.columns import Found, columns_of
 from apivtab.wizard.inference.outline import format_for
 from apivtab.wizard.inference.rows import find_rows
 from apivtab.wizard.inference.types import type_of
+from apivtab.wizard.names import identifier, unused
 from apivtab.wizard.sample import Sample
 
 

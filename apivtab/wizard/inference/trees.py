@@ -145,15 +145,6 @@ def names_in(path: str, format: Format, *, is_row: bool = False) -> Keys | None:
     return tuple(step.name for step in steps if step.kind in ("key", "deep"))
 
 
-def words(key: str) -> list[str]:
-    """`nextPageToken`, `next_page_token` and `X-Next-Page-Token` are nearly the same words."""
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", key)]
-
-
-def plain(key: str) -> str:
-    return "".join(words(key))
-
-
 def is_scalar(node: Any) -> bool:
     return type(node) is not dict and type(node) is not list
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from apivtab.values.dates import parse_date
 from apivtab.values.types import MAX_INTEGER, MIN_INTEGER, ValueType, converter
-from apivtab.wizard.inference.trees import Number, spread, words
+from apivtab.wizard.inference.trees import Number, spread
+from apivtab.wizard.names import words
 
 _INTEGER = re.compile(r"-?[1-9][0-9]{0,18}|0").fullmatch
 _REAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-][0-9]{1,3})?").fullmatch

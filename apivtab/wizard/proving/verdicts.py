@@ -10,7 +10,8 @@ from apivtab.http import Reply
 from apivtab.wizard.draft import Draft, Parameter
 from apivtab.wizard.inference.guesses import is_size, is_usual_size
 from apivtab.wizard.inference.hints import Hints, hints_in
-from apivtab.wizard.inference.trees import plain, records
+from apivtab.wizard.inference.trees import records
+from apivtab.wizard.names import folded
 from apivtab.wizard.proving.search import Search
 from apivtab.wizard.sample import Sample
 from apivtab.wizard.trial import Trial
@@ -127,8 +128,9 @@ def _may_be_a_page(draft: Draft, hints: Hints, rows: int) -> bool:
 
 
 def _dormant_link(hints: Hints) -> str | None:
-    named = [hint for hint in hints.dormant if plain(hint.name).endswith(("url", "uri", "link", "href"))]
-    return next((hint.path for hint in [*named, *(hint for hint in hints.dormant if plain(hint.name) == "next")]), None)
+    named = [hint for hint in hints.dormant if folded(hint.name).endswith(("url", "uri", "link", "href"))]
+    named += [hint for hint in hints.dormant if folded(hint.name) == "next"]
+    return named[0].path if named else None
 
 
 def _doubted(draft: Draft, doubts: list[str], summary: str) -> Verdict:

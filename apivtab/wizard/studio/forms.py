@@ -1,27 +1,28 @@
 """What the page's form holds, and how it becomes an RSD text with no secret in it."""
 
-import html
 import re
 from collections import Counter
 from typing import NamedTuple
-from urllib.parse import unquote_plus
 
-import msgspec
 from msgspec import Struct
 
 from apivtab.errors import ProgrammingError
-from apivtab.values.secrets import Secrets
-from apivtab.wizard import Draft, Parameter, draft_from_address, identifier, is_credential, render
+from apivtab.wizard import Draft, Parameter, draft_from_address, identifier, render
+from apivtab.wizard.credentials import (
+    BodySecret,
+    held_secret_message,
+    is_secret_header,
+    is_secret_value,
+    lift_from_body,
+    secrets_in,
+    split_scheme,
+)
+from apivtab.wizard.names import unused
 from apivtab.wizard.studio.editing import loose_parameters, merge, read_draft
 from apivtab.wizard.studio.session import Session
 
-_SCHEME = re.compile(r"(?:basic|bearer|token) +", re.IGNORECASE)
-# A field and its literal value, in JSON, in XML and in a form.
-_BODY_FIELDS = (
-    re.compile(r'"(?P<name>[\w.-]+)"\s*:\s*"(?P<value>(?:[^"\\]|\\.)+)"'),
-    re.compile(r"<(?:\w+:)?(?P<name>[\w.-]+)(?:\s[^<>]*)?>(?P<value>[^<]*[^<\s][^<]*)</"),
-    re.compile(r"(?:\A|&)(?P<name>[\w.-]+)=(?P<value>[^&\s]+)(?=&|\s*\Z)"),
-)
+# What a file's text sends: its addresses, its settings and defaults that are no reply paths, and its JSON values.
+_SENT = re.compile(r"""(?:value|default)=["']([^/"'][^"']*)|[?&;][\w.-]+=([^"'&<]+)|: *"([^"]+)""")
 
 
 class Base(Struct):
@@ -59,10 +60,6 @@ class Form(Struct, kw_only=True):
             return True
         is_scripted = self.kept_lines or "⟦" in render(self.draft) or loose_parameters(self.draft)
         return bool(self.draft.address) and not is_scripted
-
-    @property
-    def examples(self) -> dict[str, str]:
-        return {each.variable: each.example for each in self.draft.inputs if each.example}
 
     @property
     def secret_names(self) -> list[str]:
@@ -124,18 +121,11 @@ def check_columns(form: Form) -> None:
 
 
 def refuse_secrets(text: str, old_text: str, session: Session) -> None:
-    """A short secret may be an ordinary word, so it counts only as a whole value that the file sends."""
+    """One that the file held already is left in it."""
     options = session.options()
-    for name in filter(options.is_secret, options):
-        value, alone = options.get(name) or "", Secrets()
-        alone.add(value)
-        as_value = re.compile(rf"""(?:[?&;][\w.-]+=|(?:value|default)=["'](?:\w+ )?|: *"){re.escape(value)}["'&<]""")
-        is_distinct = len(value) >= 12
-        found = alone.found_in if is_distinct else as_value.search
-        if name != "user" and found(text) and not found(old_text):
-            raise ProgrammingError(
-                f"the file would hold the value of {name}, which is a secret. Write {{{name}}} in its place."
-            )
+    new, old = (secrets_in(each, list(map("".join, _SENT.findall(each))), options) for each in (text, old_text))
+    for name in (name for name in new if name not in old):
+        raise ProgrammingError(held_secret_message(name))
 
 
 class _Row(NamedTuple):
@@ -168,35 +158,26 @@ def _take_address(form: Form, rows: list[_Row], written: str) -> list[_Row]:
 
 def _lift_parameter(parameter: Parameter, options: dict[str, str]) -> None:
     is_literal = parameter.value and not re.search(r"\{\w+\}|⟦|\[_", parameter.value)
-    if parameter.kind in ("constant", "input") and is_literal and is_credential(parameter.name, parameter.value):
-        scheme = _SCHEME.match(parameter.value)
-        parameter.prefix += scheme[0] if scheme else ""
-        options[parameter.variable] = parameter.value[scheme.end() if scheme else 0 :]
+    is_secret = is_secret_header if parameter.place == "header" else is_secret_value
+    if parameter.kind in ("constant", "input") and is_literal and is_secret(parameter.name, parameter.value):
+        scheme, options[parameter.variable] = split_scheme(parameter.name, parameter.value)
+        parameter.prefix += scheme
         parameter.kind, parameter.value, parameter.secret = "option", "", True
 
 
 def _lift_from_body(form: Form, written: str) -> list[str]:
-    lifted = []
+    lifted: dict[str, str] = {}
 
-    def lift(found: re.Match[str]) -> str:
-        name, value = identifier(found["name"]), found["value"]
-        if found[0] in written or re.search(r"\{[\w.]+\}|⟦|\[_", value) or not is_credential(found["name"], value):
-            return found[0]
-        form.options[name] = _decoded(value, found[0][0])
-        lifted.append(name)
-        start, end = (at - found.start() for at in found.span("value"))
-        return f"{found[0][:start]}{{{name}}}{found[0][end:]}"
+    def lift(secret: BodySecret) -> str | None:
+        if secret.written in written or re.search(r"\{[\w.]+\}|⟦|\[_", secret.value):
+            return None
+        lifted[name := unused(identifier(secret.name), set(map(str.lower, lifted)))] = secret.value
+        return name
 
-    for pattern in _BODY_FIELDS:
-        form.draft.body = pattern.sub(lift, form.draft.body)
+    form.draft.body = lift_from_body(form.draft.body, lift)
+    form.options |= lifted
     known = {each.variable.lower() for each in form.draft.parameters}
     for name in (name for name in lifted if name.lower() not in known):
         form.draft.parameters.append(Parameter(name=name, place="body", kind="option", secret=True))
         form.parameter_origins.append(None)
-    return lifted
-
-
-def _decoded(value: str, opening: str) -> str:
-    if opening == '"':
-        return msgspec.json.decode(f'"{value}"', type=str)
-    return html.unescape(value) if opening == "<" else unquote_plus(value)
+    return list(lifted)

@@ -185,7 +185,7 @@ def preview_form(profile: str) -> Response:
     check_parameters(form)
     check_columns(form)
     return as_json(
-        trying.first_page(_session(profile), form.draft.name.strip(), form.text, form.examples, form.options)
+        trying.first_page(_session(profile), form.draft.name.strip(), form.text, form.draft.examples, form.options)
     )
 
 

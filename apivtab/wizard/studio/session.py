@@ -2,25 +2,21 @@
 
 import contextlib
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TypeVar
-from urllib.parse import parse_qsl
 
 from msgspec import Struct
 
-from apivtab.errors import Error, MissingInput, OptionError, ProfileError
+from apivtab.errors import Error, MissingInput, OptionError
 from apivtab.profile import Options, load_profile
 from apivtab.profile.manifest import MANIFEST, Manifest, read_manifest
 from apivtab.profile.options import Source, environment_options, environment_prefix, read_options
 from apivtab.profile.reserved import names_a_file
 from apivtab.values.secrets import Secrets
-from apivtab.wizard import Trial, is_credential, save_options
-from apivtab.wizard.manifests import with_secrets
+from apivtab.wizard import Trial, save_options
+from apivtab.wizard.credentials import is_private
+from apivtab.wizard.manifests import with_secrets, without_options
 from apivtab.wizard.studio.folder import MAX_UPLOAD_BYTES, Folder
-
-_Value = TypeVar("_Value")
 
 _SOURCES = {Source.PROFILE: MANIFEST, Source.ENVIRONMENT: "environment", Source.CALLER: "this run"}
 _FILE_NAME = re.compile(r"""["'>]\s*([\w ().+,@-]{1,120}\.[A-Za-z]+)\s*(?=["'<])""")
@@ -82,7 +78,7 @@ class Session:
         return [
             ShownOption(
                 typed.get(name, name),
-                None if self._is_private(name, options) else options.get(name),
+                None if is_private(name, options.get(name) or "", options) else options.get(name),
                 _SOURCES[options.source(name) or Source.CALLER],
                 environment_prefix(self.name) + name.upper(),
             )
@@ -104,7 +100,7 @@ class Session:
         known, public = self.options(secret, options), {}
         self._secret_names |= {name for name in secret if name in self._held and known.is_secret(name)}
         for name, value in options.items():
-            if value and ("${" in value or self._is_private(name, known)):
+            if value and ("${" in value or is_private(name, value, known)):
                 self._held[name.lower()] = (name, value)
                 self._secret_names.add(name.lower())
             else:
@@ -121,7 +117,7 @@ class Session:
         stored: list[str] = []
         if not self.folder.read_only and not self.folder.is_single_file:
             if gone := _stored((name for name in options if not public.get(name)), manifest):
-                self.folder.write(MANIFEST, _without(manifest.text, gone).encode())
+                self.folder.write(MANIFEST, without_options(manifest.text, gone).encode())
             stored = save_options(self.folder.path, public, secret=secret, overwrite=True).stored
         for name, value in public.items():
             self._secret_names.discard(name.lower())
@@ -135,7 +131,7 @@ class Session:
         """For trying an RSD text, with the options of a form that is not saved yet."""
         files = self.folder.files()
         manifest = read_manifest(files)
-        without_secrets = _without(manifest.text, _stored(self._secret_names, manifest))
+        without_secrets = without_options(manifest.text, _stored(self._secret_names, manifest))
         with Trial(self.trial_folder, self.given | _lower(pending or {})) as trial:
             trial.add_file(MANIFEST, with_secrets(without_secrets, sorted(self._secret_names)).encode())
             for name in set(_FILE_NAME.findall(text)):
@@ -147,32 +143,12 @@ class Session:
                 advice = re.sub(r"Add WHERE .*?'\.\.\.'", "Give it a value to try", str(error))
                 raise MissingInput(advice, error.name) from None
 
-    def _is_private(self, name: str, options: Options) -> bool:
-        value = options.get(name) or ""
-        pairs = parse_qsl(value if name.lower() == "customurlparams" else value.partition("?")[2])
-        return (
-            options.is_secret(name)
-            or options.secrets.redact(value) != value
-            or any(is_credential(*pair) for pair in pairs)
-        )
-
 
 def _stored(names: Iterable[str], manifest: Manifest) -> set[str]:
     return manifest.options.keys() & set(map(str.lower, names))
 
 
-def _without(manifest: str, names: set[str]) -> str:
-    """The text of a profile.toml, less the lines that set these options."""
-    for name in names:
-        lines = list(re.finditer(rf"""(?im)^[ \t]*["']?{re.escape(name)}["']?[ \t]*=.*\n?""", manifest))
-        manifest = manifest[: lines[-1].start()] + manifest[lines[-1].end() :] if lines else manifest
-    with contextlib.suppress(tomllib.TOMLDecodeError):
-        if not names & read_options(_lower(tomllib.loads(manifest)).get("options")).keys():
-            return manifest
-    raise ProfileError(f"cannot remove {', '.join(sorted(names))} as this file is laid out. Do it by hand.", MANIFEST)
-
-
-def _lower(options: Mapping[str, _Value]) -> dict[str, _Value]:
+def _lower(options: Mapping[str, str]) -> dict[str, str]:
     return {name.lower(): value for name, value in options.items()}
 
 

@@ -73,7 +73,7 @@ def prove(session: Session, form: Form) -> Verdict:
     text = form.text
     with session.trial(text, form.options) as trial:
         if not form.says_all:
-            run = trial.runner.run(trial.table_of(_name(form), text), form.examples, pages=2)
+            run = trial.run_text(_name(form), text, form.draft.examples, pages=2)
             if run.error:
                 raise run.error
             if len(run.replies) < 2:
@@ -118,18 +118,12 @@ def _name(form: Form) -> str:
 
 
 def _sample(trial: Trial, form: Form, text: str) -> Sample:
-    if form.says_all:
-        return trial.send(replace(form.draft, name=_name(form)))
-    # Statements written by hand may shape the request, so the file itself is run.
-    run = trial.runner.run(trial.table_of(_name(form), text), form.examples, pages=1)
-    if not run.replies:
-        if form.draft.is_local and form.draft.address:
-            return trial.send(replace(form.draft, name=_name(form)))
-        raise run.error or ApiError("the file sends no request.")
-    sample = Sample.of(reply := run.replies[-1], trial.redact)
-    sample.headers, sample.log = dict(run.log[-1].reply_headers), run.log
-    sample.error = "" if reply.ok else str(run.error or f"the API answered {reply.status}.")
-    return sample
+    if not form.says_all:
+        # Statements written by hand may shape the request, so the file itself is run.
+        run = trial.run_text(_name(form), text, form.draft.examples, pages=1)
+        if run.replies or not (form.draft.is_local and form.draft.address):
+            return trial.sample_of(run)
+    return trial.send(replace(form.draft, name=_name(form)))
 
 
 def _adopted(form: Form, found: Discovery) -> Verdict:

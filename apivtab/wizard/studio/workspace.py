@@ -8,6 +8,7 @@ from pathlib import Path
 from apivtab.errors import ProfileError, ProgrammingError
 from apivtab.profile.files import bundled_names, find_profile
 from apivtab.profile.manifest import MANIFEST
+from apivtab.wizard.folders import root_of
 from apivtab.wizard.studio.folder import Conflict, Folder, checked_name
 from apivtab.wizard.studio.session import Session
 
@@ -66,7 +67,7 @@ class Workspace:
         del self._sessions[name]
 
     def _open(self, source: str) -> None:
-        path = Path(os.path.expanduser(source)).resolve()
+        path = root_of(source)
         is_bundled = source.strip().lower() in bundled_names() and not path.exists()
         if is_bundled or path.is_file() or path.suffix.lower() in (".rsd", ".apip"):
             location = find_profile(source).location

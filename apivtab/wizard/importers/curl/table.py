@@ -1,26 +1,23 @@
 """Drafts the table that makes a curl command's request. Its credentials and variables become options and inputs."""
 
-import json
-import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from urllib.parse import unquote_plus
-from xml.sax.saxutils import unescape
 
 from msgspec import Struct
 
 from apivtab.errors import NotSupportedError, ProgrammingError
 from apivtab.profile.options import environment_options, read_options
 from apivtab.profile.reserved import is_reserved
-from apivtab.wizard.addresses import is_credential
-from apivtab.wizard.draft import Draft, Parameter, Place, identifier, unused
-from apivtab.wizard.importers.curl import credentials
+from apivtab.wizard.credentials import TOKEN, is_credential, is_secret_header, lift_from_body, split_scheme
+from apivtab.wizard.draft import Draft, Parameter, Place
+from apivtab.wizard.folders import Folder, root_of
 from apivtab.wizard.importers.curl.arguments import FORM, Call, read_call
+from apivtab.wizard.importers.curl.credentials import is_secret_or_variable, login_options
 from apivtab.wizard.importers.curl.shell import VARIABLE, read_command
 from apivtab.wizard.importers.curl.variables import Variables
-from apivtab.wizard.importers.neighbours import Neighbours, neighbours_in
-from apivtab.wizard.saving import Folder
+from apivtab.wizard.names import identifier, unused
+from apivtab.wizard.neighbours import Neighbours, neighbours_in
 from apivtab.wizard.starting import start_draft
 
 # They belong to one browser or one request, or would make the reply partial or empty.
@@ -30,12 +27,6 @@ _DROPPED_HEADER = re.compile(
     r"|x-client-data|x-datadog-.*|x-(?:request|correlation)-id|idempotency-key"
 )
 _MUTATION = re.compile(r'(?:^|"query"\s*:\s*")(?:\s|\\[nrt])*mutation\b')
-_JSON_MEMBER = re.compile(r'"(?P<name>[\w.$-]+)"\s*:\s*"(?P<value>(?:[^"\\]|\\.)*)"')
-_NUMERIC_SECRET = re.compile(r'("(\w*(?:password|secret|api_?key|token))"\s*:\s*)(\d{4,})(?=\s*[,}])', re.IGNORECASE)
-_INNER_MEMBER = re.compile(r'\b(?P<name>\w+)(?:\\")?\s*:\s*\\"(?P<value>[^"\\]*)\\"')
-_XML_MEMBER = re.compile(r"<(?:[\w.-]+:)?(?P<name>[\w.-]+)(?:\s[^<>]*)?>(?P<value>[^<>]+)(?=</)")
-_XML_ATTRIBUTE = re.compile(r"""\s(?P<name>[\w.-]+)=["'](?P<value>[^"'<>]+)["']""")
-_PLACEHOLDER = re.compile(r"\{\w+\}")
 
 
 class Imported(Struct):
@@ -53,7 +44,7 @@ def draft_from_curl(
     if call.method not in ("GET", "POST", "QUERY", "SEARCH", "REPORT") or _MUTATION.search(call.body):
         kind = call.method if call.method in ("PUT", "PATCH", "DELETE") else "call"
         raise NotSupportedError(f"this {kind} may change data, and each query would send it. Import one that reads.")
-    stored = environment_options(Path(os.path.expanduser(folder)).resolve().name)
+    stored = environment_options(root_of(folder).name)
     variables = Variables(command.assigned, read_options(given, expand=True), stored)
     request = _Request(variables, call)
     address = request.address()
@@ -89,12 +80,11 @@ class _Request:
         if not re.match("https?://", url, re.IGNORECASE):
             raise NotSupportedError("the command's address is not http or https, as a table's must be.")
         path, mark, query = re.sub(r"\\(?=[][{}])", "", url).partition("?")
-        path = credentials.TOKEN.sub(lambda found: self._in_address("path_token", found[0]), path)
         pairs = []
         for pair in query.split("&"):
             name, equals, value = pair.partition("=")
             is_hidden = "\0" in value or not is_credential(unquote_plus(name), value)
-            if is_hidden and credentials.is_secret_value(unquote_plus(name), value):
+            if is_hidden and is_secret_or_variable(unquote_plus(name), value):
                 own = identifier(unquote_plus(name))
                 value = self._in_address(own if is_credential(own) else f"{own}_secret", _decoded(value))
             pairs.append(name + equals + value)
@@ -107,7 +97,7 @@ class _Request:
 
     def _in_address(self, name: str, text: str) -> str:
         value = self._variables.expanded(text, name)
-        if self.values.get(name, value) != value or (credentials.TOKEN.search(value) and not is_credential(name)):
+        if self.values.get(name, value) != value or (TOKEN.search(value) and not is_credential(name)):
             name = unused(f"{name}_secret", set(self.values))
         self.values[name] = value
         return f"{{{name}}}"
@@ -117,7 +107,7 @@ class _Request:
         call = self._call
         self._taken = {each.variable.lower() for each in draft.parameters}
         self._parameters = draft.parameters
-        self.options |= credentials.login_options(call, self._variables)
+        self.options |= login_options(call, self._variables)
         self._taken |= set(map(str.lower, self.options))
         for name, value in sorted(call.headers, key=lambda header: header[0].lower() != "authorization"):
             is_dropped = _DROPPED_HEADER.fullmatch(name.lower()) or (name.lower(), value) == ("accept", "*/*")
@@ -133,10 +123,10 @@ class _Request:
     def _add_header(self, name: str, value: str, neighbours: Neighbours | None) -> None:
         """With `neighbours`, the header may become the profile's AuthScheme."""
         value = re.split("[?#]", value)[0] if name.lower() == "referer" else value
-        if not credentials.is_secret_header(name, value):
+        if "\0" not in value and not is_secret_header(name, value):
             self._parameters.append(Parameter(name=name, place="header", kind="constant", value=value))
             return
-        prefix, secret = credentials.split_scheme(name, value)
+        prefix, secret = split_scheme(name, value)
         is_authorization = name.lower() == "authorization"
         if is_authorization and prefix.lower() == "bearer ":
             option, scheme = "Token", {"AuthScheme": "Bearer"}
@@ -172,15 +162,11 @@ class _Request:
         if is_form and draft.content_type.lower().startswith(FORM):
             self._parameters += [self._form_field(unquote_plus(name), _decoded(value)) for name, _, value in pairs]
             return
-        is_xml = body.lstrip().startswith("<")
-        for pattern in (_XML_MEMBER, _XML_ATTRIBUTE) if is_xml else (_JSON_MEMBER, _INNER_MEMBER):
-            body = pattern.sub(lambda found: self._without_secret(found, is_xml), body)
-        body = _NUMERIC_SECRET.sub(lambda found: found[1] + self._secret_in_body(found[2], found[3], " | raw"), body)
-        body = credentials.TOKEN.sub(lambda found: self._secret_in_body("token", found[0]), body)
+        body = lift_from_body(body, lambda found: self._secret_in_body(found.name, found.value), is_secret_or_variable)
         draft.body = VARIABLE.sub(lambda found: self._variable_in_body(found[0], found[1]), body)
 
     def _form_field(self, name: str, value: str) -> Parameter:
-        if credentials.is_secret_value(name, value):
+        if is_secret_or_variable(name, value):
             return self._option(name, "body", value, identifier(name))
         field = Parameter(name=name, place="body", kind="input" if value else "constant", value=value)
         if value:
@@ -189,27 +175,18 @@ class _Request:
             field.value, field.example, field.required = "", self._variables.expanded(value, field.alias), True
         return field
 
-    def _without_secret(self, member: re.Match[str], is_xml: bool) -> str:
-        name, value = member["name"], member["value"]
-        # As in {"key": "name", "value": "Rex"}
-        is_a_fields_name = name.lower() == "key" and re.fullmatch(r"[A-Za-z_. ]{1,15}", value)
-        if is_a_fields_name or _PLACEHOLDER.fullmatch(value) or not credentials.is_secret_value(name, value):
-            return member[0]
-        secret = unescape(value, {"&quot;": '"', "&apos;": "'"}) if is_xml else _from_json(value)
-        start, end = (at - member.start() for at in member.span("value"))
-        return member[0][:start] + self._secret_in_body(name, secret) + member[0][end:]
-
-    def _secret_in_body(self, name: str, text: str, formatters: str = "") -> str:
+    def _secret_in_body(self, name: str, text: str) -> str:
+        """The name of its option."""
         option = self._option("", "body", self._variables.marked(text), identifier(name))
         option.name = option.alias
         self._parameters.append(option)
-        return f"{{{option.name}{formatters}}}"
+        return option.name
 
     def _variable_in_body(self, text: str, variable: str) -> str:
         name = _name_for(variable)
         value = self._variables.expanded(text, name)
-        if is_credential(name) or credentials.TOKEN.search(value):
-            return self._secret_in_body(name, text)
+        if is_credential(name) or TOKEN.search(value):
+            return f"{{{self._secret_in_body(name, text)}}}"
         if name not in self._taken:
             self._taken.add(name)
             kind = "integer" if re.fullmatch(r"0|[1-9][0-9]{0,17}", value) else "string"
@@ -234,10 +211,3 @@ def _is_local(url: str) -> bool:
 def _decoded(value: str) -> str:
     # A %00 would pass for the mark of a variable.
     return unquote_plus(value.replace("%00", ""))
-
-
-def _from_json(inside: str) -> str:
-    try:
-        return str(json.loads('"' + inside.replace("\\u0000", "") + '"', strict=False))
-    except ValueError:
-        return inside

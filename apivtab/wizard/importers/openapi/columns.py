@@ -4,17 +4,14 @@ import heapq
 
 from msgspec import Struct
 
-from apivtab.wizard.draft import Column, identifier, unused
-from apivtab.wizard.importers.openapi.nodes import Unusable, folded
+from apivtab.wizard.draft import Column
+from apivtab.wizard.importers.openapi.nodes import Unusable
 from apivtab.wizard.importers.openapi.rows import Rows, is_data, step_to
 from apivtab.wizard.importers.openapi.schemas import Schemas, Shape, summary
+from apivtab.wizard.names import COMFORTABLE_COLUMNS, column_name, folded, identifier, unused
 
-# Nested objects are opened, the shallowest and smallest first, while the table stays within this. The rest are JSON.
-COMFORTABLE_COLUMNS = 150
 MAX_COLUMNS = 1500
 _DEEPEST = 3
-# These only wrap a record's own fields, so they add nothing to a name.
-_WRAPPERS = ("attributes", "properties", "fields", "node", "source")
 
 
 class _Member(Struct):
@@ -33,8 +30,7 @@ def columns_of(schemas: Schemas, rows: Rows, resource: str, *, xml: bool) -> lis
         raise Unusable(f"its records have more than {MAX_COLUMNS} fields")
     # A field's own name comes before a name that is made by joining.
     names = {
-        member.place: unused(_name(member.keys, taken), taken)
-        for member in sorted(members, key=lambda member: len(member.keys))
+        member.place: column_name(member.keys, taken) for member in sorted(members, key=lambda member: len(member.keys))
     }
     columns = [_column(names[each.place], "/".join(each.steps), each.shape) for each in members]
     columns = columns or [_column(unused("value", taken), ".", rows.record)]
@@ -53,6 +49,7 @@ def columns_of(schemas: Schemas, rows: Rows, resource: str, *, xml: bool) -> lis
 
 
 def _flattened(schemas: Schemas, record: Shape, xml: bool) -> list[_Member]:
+    """Nested objects are opened, the shallowest and smallest first, while there is room. The rest are JSON."""
     leaves: dict[tuple[int, ...], _Member] = {}
     closed: list[tuple[int, int, tuple[int, ...]]] = []
 
@@ -72,12 +69,6 @@ def _flattened(schemas: Schemas, record: Shape, xml: bool) -> list[_Member]:
         if len(leaves) + size - 1 <= COMFORTABLE_COLUMNS:
             add_members_of(leaves.pop(place))
     return [leaves[place] for place in sorted(leaves)]
-
-
-def _name(keys: tuple[str, ...], taken: set[str]) -> str:
-    whole = [identifier(key) or "value" for key in keys]
-    inner = whole[1:] if len(whole) > 1 and folded(whole[0]) in _WRAPPERS else whole
-    return "_".join(whole if "_".join(inner).lower() in taken else inner)
 
 
 def _column(name: str, path: str, shape: Shape) -> Column:

@@ -1,7 +1,6 @@
 """Loads an OpenAPI document, and follows its `$ref`s as far as its own folder."""
 
 import json
-import os
 import posixpath
 import re
 from collections.abc import Mapping
@@ -13,7 +12,8 @@ from apivtab.errors import ProgrammingError
 from apivtab.http import Cancel, Client, Request
 from apivtab.profile.options import Options, Source, read_options
 from apivtab.values.urls import origin_of
-from apivtab.wizard.addresses import is_credential
+from apivtab.wizard.credentials import is_credential
+from apivtab.wizard.folders import root_of
 from apivtab.wizard.importers.openapi.nodes import Node, Spelled, Unusable, mapping, text
 
 MAX_DOCUMENT_BYTES = 128 << 20
@@ -85,7 +85,7 @@ def load_document(source: str, options: Mapping[str, str]) -> Document:
     """`options` are the caller's, for a document that is behind a login or a proxy."""
     if re.match(r"https?://", source.strip(), re.IGNORECASE):
         return _fetch(source.strip(), options)
-    path = Path(os.path.expanduser(source)).resolve()
+    path = root_of(source)
     return Document(_read(path, source), source, file=path)
 
 

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 import apsw
 
-from apivtab.wizard.draft import identifier, unused
 from apivtab.wizard.importers.openapi.operations import TEMPLATE, segments_of
+from apivtab.wizard.names import identifier, singular, unused
 
 _LONGEST = 64
 _PREFIX = re.compile(r"apis?|rest|v?\d+(?:[._]\d+)*(?:(?:alpha|beta)\d*)?|latest", re.IGNORECASE)
 _SUFFIX = re.compile(r"\.(?:json|xml|csv|\{\w+\})$|\{(?:format|mediaTypeExtension)\}$")
-_PLURALS = {r"ies$": "y", r"(?<=ss)es$|(?<=[cs]h)es$|(?<=x)es$|(?<=tus)es$|(?<=ias)es$": "", r"(?<![sui])s$": ""}
 # Windows has no files of these names.
 _DEVICE = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d")
 
@@ -36,7 +35,7 @@ def resource_before(path: str, parameter: str | None = None) -> str:
     """What the parameter, or else the whole path, names one of: `order` in `/orders/{id}`."""
     before = path.partition(f"{{{parameter}}}")[0] if parameter else path
     nouns = [segment for segment in segments_of(before) if "{" not in segment and not _PREFIX.fullmatch(segment)]
-    return _singular(_snake(_SUFFIX.sub("", nouns[-1]))) if nouns else ""
+    return singular(_snake(_SUFFIX.sub("", nouns[-1]))) if nouns else ""
 
 
 def _candidates(path: str) -> list[str]:
@@ -53,11 +52,11 @@ def _words(segments: list[str]) -> list[str]:
     keys: list[str] = []
     for segment in segments:
         if fixed := _snake(TEMPLATE.sub(" ", segment)):
-            words[-1:] = [_singular(word) if keys else word for word in words[-1:]]
+            words[-1:] = [singular(word) if keys else word for word in words[-1:]]
             words.append(fixed)
             keys = []
         keys += map(_snake, TEMPLATE.findall(segment))
-    noun = _singular(words[-1]) if words else ""
+    noun = singular(words[-1]) if words else ""
     keys = [key.removeprefix(f"{noun}_").removeprefix(f"{noun.rpartition('_')[2]}_") for key in keys]
     return [*words, "by", *keys] if keys else words
 
@@ -74,7 +73,3 @@ def _fitted(words: list[str]) -> str:
 
 def _snake(name: str) -> str:
     return re.sub(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name).strip("_").lower()
-
-
-def _singular(word: str) -> str:
-    return next((re.sub(plural, end, word) for plural, end in _PLURALS.items() if re.search(plural, word)), word)

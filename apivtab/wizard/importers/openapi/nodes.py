@@ -1,6 +1,5 @@
 """A document's values. Real ones have lists where maps belong and the reverse, so each is read through a guard."""
 
-import re
 from typing import Any
 
 Node = dict[str, Any]
@@ -24,8 +23,3 @@ def sequence(value: object) -> list[Any]:
 
 def text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value) if isinstance(value, str | int) else ""
-
-
-def folded(name: str) -> str:
-    """The same for `page_size`, `pageSize` and `page[size]`."""
-    return re.sub(r"[\W_]+", "", name).lower()

@@ -4,11 +4,12 @@ import re
 
 from msgspec import Struct
 
-from apivtab.wizard.importers.openapi import paging_words as words
-from apivtab.wizard.importers.openapi.nodes import folded, mapping, text
+from apivtab.wizard import paging_words as words
+from apivtab.wizard.importers.openapi.nodes import mapping, text
 from apivtab.wizard.importers.openapi.operations import Argument, Operation
 from apivtab.wizard.importers.openapi.rows import Field, Rows
 from apivtab.wizard.importers.openapi.schemas import Shape
+from apivtab.wizard.names import folded
 
 LARGEST_PAGE = 1000
 _USUAL_PAGE = 100

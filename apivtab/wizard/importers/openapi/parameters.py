@@ -4,11 +4,11 @@ import re
 
 from apivtab.profile.reserved import is_reserved
 from apivtab.values.credential_names import sounds_secret
-from apivtab.wizard.draft import Column, Parameter, Place, identifier, unused
+from apivtab.wizard.draft import Column, Parameter, Place
 from apivtab.wizard.importers.openapi.names import resource_before
-from apivtab.wizard.importers.openapi.nodes import folded
 from apivtab.wizard.importers.openapi.operations import Argument, Operation
 from apivtab.wizard.importers.openapi.schemas import summary
+from apivtab.wizard.names import folded, identifier, unused
 
 _PLACES: dict[str, Place] = {"path": "path", "query": "query", "header": "header"}
 # These match folded names.

@@ -1,16 +1,13 @@
 """Saves a document's tables into a profile's folder."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 
 from apivtab.errors import ProgrammingError
-from apivtab.profile.files import ProfileFiles
-from apivtab.profile.manifest import read_manifest
 from apivtab.profile.reserved import is_reserved
-from apivtab.wizard.importers.neighbours import neighbours_in
+from apivtab.wizard.folders import Folder, manifest_of, root_of
 from apivtab.wizard.importers.openapi.tables import BASE_URL, Import
-from apivtab.wizard.saving import Exists, Folder, Saved, refuse_existing, save, save_options
+from apivtab.wizard.neighbours import neighbours_in
+from apivtab.wizard.saving import Exists, Saved, refuse_existing, save, save_options
 
 _MOST_NAMED = 5
 
@@ -21,7 +18,7 @@ def save_tables(found: Import, folder: Folder, given: Mapping[str, str], *, over
         raise ProgrammingError("no operation makes a table, so nothing was written.")
     drafts = [table.draft for table in found.tables]
     refuse_existing(drafts[0], folder, overwrite=True)
-    present = {path.name.lower() for path in Path(os.path.expanduser(folder)).glob("*")}
+    present = {path.name.lower() for path in root_of(folder).glob("*")}
     if not overwrite and (taken := [f"{each.name}.rsd" for each in drafts if f"{each.name}.rsd" in present]):
         more = f" and {len(taken) - _MOST_NAMED} more" if len(taken) > _MOST_NAMED else ""
         raise Exists(
@@ -34,7 +31,7 @@ def save_tables(found: Import, folder: Folder, given: Mapping[str, str], *, over
     addresses = {name: value for name, value in options.items() if name.lower().startswith(BASE_URL.lower())}
     neighbours = neighbours_in(folder, [draft.name for draft in drafts])
     neighbours.refuse_mixing(addresses.values(), options, found.secrets)
-    stored = _stored_options(Path(os.path.expanduser(folder)).resolve())
+    stored = manifest_of(folder).options
     for name, address in addresses.items():
         if stored.get(name.lower(), address).rstrip("/") != address and (neighbours or not overwrite):
             raise ProgrammingError(
@@ -46,7 +43,3 @@ def save_tables(found: Import, folder: Folder, given: Mapping[str, str], *, over
     for draft in drafts:
         save(draft, folder, secrets, overwrite=True)
     return saved
-
-
-def _stored_options(root: Path) -> dict[str, str]:
-    return read_manifest(ProfileFiles(root.name, root, [])).options if root.is_dir() else {}

@@ -2,17 +2,13 @@
 
 from collections import Counter
 
+from apivtab.profile.settings import PAGING_SETTINGS
 from apivtab.script.syntax import FETCHING_OPS
-from apivtab.wizard.draft import identifier
+from apivtab.wizard.names import identifier
 from apivtab.wizard.studio.editing.spans import Tag, read_tags
 
 ROW_PATH = "repeatelement"
 REQUEST_SETTINGS = ("uri", "method", "contenttype", "data", "format", ROW_PATH)
-PAGING_SETTINGS = (
-    *("enablepaging", "pageurlpath", "pageurlbase", "pagetokenpath", "pagetokenparam", "pageoffsetparam"),
-    *("pagenumberparam", "pagelastpath", "pagesizeparam", "pagesize", "pagetotalpath", "hasmorepath"),
-    *("errorpath", "retrypath", "notfound"),
-)
 _SYNONYMS = {"jsonpath": ROW_PATH, "xpath": ROW_PATH}
 _HEADER = ("header:name", "header:value")
 

@@ -5,10 +5,12 @@ from typing import NamedTuple, cast, get_args
 from urllib.parse import unquote_plus
 
 from apivtab.profile.options import truth
+from apivtab.profile.settings import PAGING_SETTINGS
 from apivtab.script.syntax import FETCHING_OPS
-from apivtab.wizard.draft import Column, Draft, Format, Parameter, Place, identifier
+from apivtab.wizard.draft import Column, Draft, Format, Parameter, Place
+from apivtab.wizard.names import identifier
 from apivtab.wizard.rendering import render
-from apivtab.wizard.studio.editing.parts import PAGING_SETTINGS, ROW_PATH, Parts
+from apivtab.wizard.studio.editing.parts import ROW_PATH, Parts
 from apivtab.wizard.studio.editing.spans import Tag
 
 # A draft's brackets are plain text, so those of the script's expressions stand in it as these.
@@ -65,7 +67,7 @@ def loose_parameters(draft: Draft) -> list[Parameter]:
     """Those with no `{name}` in the path or the body. A draft keeps an input that only the script reads as one."""
     texts = {"path": draft.address, "body": draft.body} if draft.body.strip() else {"path": draft.address}
     placed = (each for each in draft.parameters if each.place in texts)
-    return [each for each in placed if f"{{{each.name}}}".lower() not in texts[each.place].lower()]
+    return [each for each in placed if not re.search(rf"(?i)\{{{re.escape(each.name)}\s*[|}}]", texts[each.place])]
 
 
 def _as_typed(value: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from apivtab.script.markup import Element, _Reader
+from apivtab.script.markup import Element, MarkupReader
 
 Span = tuple[int, int]
 
@@ -45,7 +45,7 @@ def read_tags(text: str, file: str) -> list[Tag]:
     return reader.tags[id(reader.open[0])].children
 
 
-class _Locating(_Reader):
+class _Locating(MarkupReader):
     def __init__(self, source: str, file: str) -> None:
         super().__init__(source, file)
         self.tags = {id(self.open[0]): Tag(source, self.open[0], 0, 0)}

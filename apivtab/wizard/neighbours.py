@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping
-from pathlib import Path
 
 from msgspec import Struct
 
@@ -11,7 +10,7 @@ from apivtab.profile.loading import load_profile
 from apivtab.profile.options import read_options
 from apivtab.scan import Source
 from apivtab.values.urls import origin_of
-from apivtab.wizard.saving import Folder
+from apivtab.wizard.folders import Folder, root_of
 
 _IDENTITY = ("authscheme", "apikeyname", "apikeyin", "oauthaccesstokenurl", "awsservice")
 _ELSEWHERE = "Import into another folder"
@@ -56,7 +55,7 @@ class Neighbours(Struct):
 
 
 def neighbours_in(folder: Folder, replaced: Collection[str]) -> Neighbours:
-    root = Path(os.path.expanduser(folder)).resolve()
+    root = root_of(folder)
     others = {path.stem.lower() for path in root.glob("*.[rR][sS][dD]")} - {name.lower() for name in replaced}
     if not others:
         return Neighbours(os.fspath(folder))
