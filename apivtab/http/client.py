@@ -30,7 +30,7 @@ class Client:
         self._secrets = options.secrets
         self._redacting = Redacting(options.secrets)
         with self._redacting:
-            settings = Settings(options)
+            settings = self._settings = Settings(options)
             self._sender = Sender(options, settings)
             self.auth = Auth(options, settings, self._sender)
         self._cache = Cache(settings.cache_ttl) if settings.cache_ttl else None
@@ -112,6 +112,9 @@ class Client:
 
     def _anonymous(self, request: Request, redirected: bool) -> Request:
         """The request as an origin may see it that is not to have credentials."""
+        if not request.origins and not redirected:
+            # The statement chose the address, and the options that shape each request are meant for it too.
+            request = self._settings.plainly_customised(request)
         body = (request.body or b"").decode(errors="replace")
         texts = (request.url, unquote(request.url), unquote_plus(request.url), body, unquote_plus(body))
         if any(map(self._secrets.found_in, texts)):

@@ -10,7 +10,13 @@ import msgspec
 from apivtab.errors import OptionError
 from apivtab.http.messages import Pairs, Request
 from apivtab.profile.options import Options, Source
-from apivtab.values.credential_names import holds_credential, may_hide_a_secret, sounds_secret
+from apivtab.values.credential_names import (
+    holds_credential,
+    is_plain_header,
+    looks_opaque,
+    may_hide_a_secret,
+    sounds_secret,
+)
 from apivtab.values.urls import origin_of, pair_name, with_pairs
 
 HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
@@ -34,6 +40,7 @@ class Rate(msgspec.Struct, frozen=True):
 
 class Settings:
     def __init__(self, options: Options) -> None:
+        self._options = options
         self.timeout = options.number("Timeout", 60)
         self.max_retries = int(options.number("MaxRetries", 5))
         self.retry_wait = options.number("RetryWaitTime", 0.25)
@@ -48,9 +55,23 @@ class Settings:
 
     def customised(self, request: Request) -> Request:
         """With CustomHeaders and CustomUrlParams, except for the names that the request has already."""
-        if self.custom_headers:
-            request = request.with_headers(*(each for each in self.custom_headers if request.header(each[0]) is None))
-        return request.with_url(with_pairs(request.url, self.custom_pairs)) if self.custom_pairs else request
+        return _with_defaults(request, self.custom_headers, self.custom_pairs)
+
+    def plainly_customised(self, request: Request) -> Request:
+        """With only those of them that cannot be a credential."""
+        headers = tuple(header for header in self.custom_headers if is_plain_header(header[0]))
+        pairs = [pair for pair in self.custom_pairs if self._is_plain(pair)]
+        return _with_defaults(request, headers, pairs)
+
+    def _is_plain(self, pair: str) -> bool:
+        name, value = pair_name(pair), pair.partition("=")[2]
+        return not (self._options.is_secret(name) or self._options.secrets.found_in(pair) or looks_opaque(value))
+
+
+def _with_defaults(request: Request, headers: Pairs, pairs: list[str]) -> Request:
+    if headers:
+        request = request.with_headers(*(each for each in headers if request.header(each[0]) is None))
+    return request.with_url(with_pairs(request.url, pairs)) if pairs else request
 
 
 def named_file(options: Options, name: str) -> Path | None:

@@ -53,7 +53,11 @@ def holds_credential(name: str, value: str, *, in_query: bool = True) -> bool:
     if is_credential_field(name) or (in_query and name.lower() == "key"):
         return True
     is_vague = sounds_secret(name) and not re.search(_PAGING, name.lower())
-    return is_vague and re.fullmatch(_OPAQUE, value) is not None
+    return is_vague and looks_opaque(value)
+
+
+def looks_opaque(value: str) -> bool:
+    return re.fullmatch(_OPAQUE, value) is not None
 
 
 @lru_cache

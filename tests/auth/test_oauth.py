@@ -9,6 +9,7 @@ import time
 import pytest
 from auth.issuer import CLIENT_SECRET, Issuer
 from auth.tables import PAGED, ROWS, ids, in_turn, pages, table_file
+from filelock import FileLock
 
 import apivtab
 from apivtab.errors import AuthError, Interrupted
@@ -261,3 +262,16 @@ def test_access_that_is_revoked_in_a_concurrent_scan_costs_few_token_calls(api, 
     with pytest.raises(AuthError, match="invalid_token: revoked"):
         ids(table(settings=PAGED, **issuer.options))
     assert issuer.issued <= 8
+
+
+def test_a_wait_for_the_token_files_lock_is_announced(api, table, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("apivtab.http.auth.store._QUIET_POLLS", 1)
+    file = tmp_path / "tokens.json"
+    held = FileLock(f"{file}.lock", thread_local=False)
+    held.acquire()
+    caplog.handler.addFilter(lambda _: held.release() or True)
+    try:
+        assert ids(table(**Issuer(api).refreshing, OAuthSettingsLocation=file)) == [1, 2]
+    finally:
+        caplog.handler.filters.clear()
+    assert "waiting for another process" in caplog.text

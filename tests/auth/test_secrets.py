@@ -150,7 +150,7 @@ def test_another_origin_gets_no_credential(api, start_api, connect, place, way):
             "Content-Type",
             "Content-Length",
         }
-        assert (seen.target, seen.body) == ("/t", b"")
+        assert (seen.target.removesuffix("?a=1" if way == "SQL" else ""), seen.body) == ("/t", b"")
 
 
 def test_a_redirect_within_the_origin_or_to_an_allowed_one_keeps_the_credential(api, start_api, table):
@@ -320,3 +320,12 @@ def test_secrets_that_change_with_each_request_do_not_pile_up():
         secrets.add_sent("dummy-token")
         secrets.add_sent(f"signature-{number:04}")
     assert secrets.redact("dummy-option dummy-token signature-0599 signature-0000") == "*** *** *** signature-0000"
+
+
+def test_an_address_from_sql_gets_only_the_custom_parts_that_cannot_be_credentials(api, connect):
+    api.route("/t", ROWS)
+    options = {"CustomUrlParams": f"units=metric&k={PLAIN}&token=abc", "CustomHeaders": "Accept-Language: de\nX-A: b"}
+    con = connect(t=rsd("id:integer", RepeatElement="/rows"), options=options)
+    assert con.execute("SELECT id FROM t WHERE uri = ?", [f"{api.url}/t"]).fetchall() == [(1,), (2,)]
+    (seen,) = api.requests
+    assert (seen.target, seen.headers["Accept-Language"], seen.headers["X-A"]) == ("/t?units=metric", "de", None)

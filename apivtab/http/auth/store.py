@@ -1,5 +1,7 @@
 """Files of secrets: versioned, readable by their owner alone, and replaced whole under a lock."""
 
+import itertools
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -14,7 +16,7 @@ from apivtab.http.cancel import Cancel
 from apivtab.profile.options import Options
 
 _VERSION = 1
-_LOCK_POLL = 0.02
+_LOCK_POLL, _QUIET_POLLS = 0.02, 100
 _LARGEST = 1 << 24
 
 Entry = TypeVar("Entry")
@@ -80,10 +82,13 @@ class Store(Generic[Entry]):
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not os.access(self.path.parent, os.W_OK):
                 raise PermissionError("its folder cannot be written")
-            while not lock.is_locked:
+            for polls in itertools.count():
                 try:
                     lock.acquire(blocking=False)
+                    break
                 except Timeout:
+                    if polls == _QUIET_POLLS:
+                        logging.getLogger("apivtab").warning("waiting for another process to release %s.", self.path)
                     (cancel or Cancel()).sleep(_LOCK_POLL)
         try:
             yield
