@@ -46,4 +46,4 @@ def targets(workload: Workload, results: Results) -> Iterator[tuple[str, bool]]:
             yield "flat memory", ours.megabytes <= smaller.megabytes * _FLAT
         else:
             growth = workload.api.rows / WORKLOADS[workload.smaller].api.rows
-            yield "linear time", ours.seconds <= smaller.seconds * growth * _LINEAR
+            yield "linear time", ours.cpu <= smaller.cpu * growth * _LINEAR

@@ -1,0 +1,60 @@
+"""The benchmarks at their smallest. Only the rows and the report are tested here, never a time."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from support.docs import ROOT
+
+# Between them: every route, paging strategy and shape of record.
+SAMPLE = "loop linked where xml by-date page scripted api-join self-join start start-cli sync sparse text-csv".split()  # noqa: SIM905
+
+
+@pytest.fixture(autouse=True)
+def importable(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+
+
+def benchmarks(*arguments):
+    command = [sys.executable, "-m", "benchmarks", *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+
+def names_in(table):
+    return re.findall(r"^\| `([\w-]+)` \|", table, re.MULTILINE)
+
+
+def test_apivtab_and_the_script_give_equal_rows():
+    ran = benchmarks("--quick", "--no-rivals", *SAMPLE)
+    assert ran.returncode == 0, ran.stderr
+    assert sorted(names_in(ran.stdout)) == sorted(SAMPLE)
+
+
+def test_rows_that_differ_fail_the_run(monkeypatch):
+    from benchmarks import profiles, runs, workloads
+
+    monkeypatch.setitem(profiles._PAGING, "offset", {})
+    with pytest.raises(runs.Failed, match="the 20 rows of apivtab are not the script's 80"):
+        runs.measure(workloads.named("select", quick=True), quick=True, repeat=1, rivals=False)
+
+
+def test_a_missed_target_is_shown():
+    from benchmarks import report, runs, workloads
+
+    run = runs.Run(seconds=1, cpu=1, megabytes=50, rows=1000, checksum=1, requests=200, refusals=0)
+    results = {"join": {runs.OURS: run, runs.SCRIPT: run._replace(seconds=10)}}
+    assert "**missed:** 11x, 200 requests" in report.line(workloads.WORKLOADS["join"], results)
+
+
+def test_the_page_has_every_workload():
+    from benchmarks.workloads import WORKLOADS
+
+    assert names_in((ROOT / "docs/speed.md").read_text(encoding="utf-8")) == list(WORKLOADS)
+
+
+def test_an_unknown_workload_is_refused():
+    refused = benchmarks("selcet")
+    assert refused.returncode == 2
+    assert "select, loop" in refused.stderr
