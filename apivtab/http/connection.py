@@ -69,14 +69,14 @@ class _Connection(HTTPConnection):
     def is_connected(self) -> bool:
         return time.monotonic() < self._last_used + _LONGEST_IDLE and super().is_connected
 
-    def putrequest(self, method: str, _url: str, *arguments: Any, **named: Any) -> None:
+    def putrequest(self, method: str, url: str, skip_host: bool = False, skip_accept_encoding: bool = False) -> None:
         """Only here does urllib3 get the real target. Any earlier, it would respell it, and log it with its secrets."""
         call = current_call.get()
         if self.sock is None:
             self.connect()
         call.uses(self.sock)
         self._last_used = time.monotonic()
-        super().putrequest(method, call.target, *arguments, **named)
+        super().putrequest(method, call.target, skip_host, skip_accept_encoding)
 
     def _new_conn(self) -> socket.socket:
         """urllib3's own would keep the look-up and the socket out of the call's reach until it is connected."""
