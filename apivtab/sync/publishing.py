@@ -88,7 +88,7 @@ class Publication:
         try:
             self._db.execute(insert)
         except apsw.ConstraintError as error:
-            if error.extendedresult != apsw.SQLITE_CONSTRAINT_UNIQUE or not self._merges or not self._db.in_transaction:
+            if not (self._merges and self._db.in_transaction and str(error).startswith("UNIQUE")):
                 raise
             # SQLite checks a unique index row by row, and so refuses two rows that swap their values.
             indexes = self._dependants("index")

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import apsw
 import msgspec
 
 from apivtab.errors import ApiError, AuthError, PagingError
@@ -38,6 +39,14 @@ class Job(NamedTuple):
     known_scans: frozenset[str] = frozenset()
 
 
+class _Page(NamedTuple):
+    bookmark: Bookmark | None  # That leads to it.
+    scan: str
+    rows: list[Row]
+    end: int  # The count of staged rows.
+    finished: float
+
+
 class _Moved(Exception):
     """The page at the checkpoint is not what it was, so rows may have slid past it."""
 
@@ -49,6 +58,7 @@ class Pass:
         self._pending: list[Row] = []
         self._places: Sequence[int] = range(len(job.selection.fields))
         self._unverified = resumed
+        self._unsaved: _Page | None = None
         self._fetched = self.resumed_rows = resumed.rows if resumed else 0
         self.started = resumed.started if resumed else time.time()
         self._began = time.time() - (resumed.seconds if resumed else 0)  # As if there had been no pause.
@@ -75,8 +85,11 @@ class Pass:
             else:
                 self._read_sql()
             self._flush()
+            self._save()
             self._stage.finish()
         except BaseException:
+            with contextlib.suppress(apsw.Error):
+                self._save()
             self._stage.abandon()
             raise
         finally:
@@ -140,25 +153,36 @@ class Pass:
             self._fetched = saved.rows
         bookmark = cursor.bookmark if saved and is_followed else None
         for rows in batches:
+            self._unsaved = None
             yield rows
             self._flush()
             if self.first_rows is None:
                 self.first_rows = self._stage.count
-            self._stage.commit(self._checkpoint(bookmark, name, rows) if bookmark and not self.total_fell else None)
+            self._unsaved = _Page(bookmark, name, rows, self._stage.count, time.time())
+            if self._stage.is_commit_due:
+                self._save()
             bookmark = cursor.bookmark if is_followed else None
 
-    def _checkpoint(self, bookmark: Bookmark, scan: str, rows: list[Row]) -> Checkpoint:
-        return Checkpoint(
+    def _save(self) -> None:
+        """Commits up to the last finished page, if no row has been added since."""
+        page, self._unsaved = self._unsaved, None
+        if page is None or page.end != self._stage.count:
+            return
+        if page.bookmark is None or self.total_fell:
+            self._stage.commit()
+            return
+        checkpoint = Checkpoint(
             run=self._job.run,
-            bookmark=bookmark,
-            page=_page_digest(scan, rows),
-            rows=self._stage.count,
+            bookmark=page.bookmark,
+            page=_page_digest(page.scan, page.rows),
+            rows=page.end,
             total=self.total,
             first_rows=self.first_rows or 0,
-            unbroken_rows=self._stage.count if self.unbroken_rows is None else self.unbroken_rows,
+            unbroken_rows=page.end if self.unbroken_rows is None else self.unbroken_rows,
             started=self.started,
-            seconds=time.time() - self._began,
+            seconds=page.finished - self._began,
         )
+        self._stage.commit(checkpoint)
 
     def _heard(self, event: PageEvent) -> None:
         table = self._job.selection.table

@@ -44,6 +44,7 @@ def settled(job: Job, stage: Stage, saved: Checkpoint | None) -> Pass:
 
 def keep_newest(stage: Stage, selection: Selection) -> None:
     order = "rowid DESC" if selection.mark is None else f"c{selection.mark} DESC, rowid DESC"
+    stage.db.pragma("journal_mode", "DELETE")  # This may touch every page, and memory must stay flat.
     stage.db.execute(
         f"DELETE FROM rows WHERE rowid IN (SELECT id FROM (SELECT rowid AS id, row_number() OVER "
         f"(PARTITION BY {staged(selection.key)} ORDER BY {order}) AS n FROM rows WHERE {_has_key(selection)}) "

@@ -19,6 +19,8 @@ from apivtab.script.items import Row
 from apivtab.sync.declarations import NUMERIC, UNTYPED
 from apivtab.values.types import SqlValue
 
+# A kill loses no more of the finished pages than this.
+_RISKED_SHARE, _RISKED_SECONDS = 0.2, 1
 _POLL_SECONDS = 0.05
 # Several rows to a statement are quicker than one, but thousands of values are slower again.
 _VALUES_PER_INSERT = 200
@@ -52,7 +54,13 @@ class Stage:
         self.count = 0
         self.types: Sequence[str] = ()
         self._is_reset_due = False
+        self._committed = (0, 0.0)
         self.db = self._open()
+
+    @property
+    def is_commit_due(self) -> bool:
+        rows, moment = self._committed
+        return self.count - rows >= self.count * _RISKED_SHARE or time.monotonic() - moment > _RISKED_SECONDS
 
     @property
     def has_checkpoint(self) -> bool:
@@ -62,7 +70,7 @@ class Stage:
             return False
 
     def checkpoint(self, run: str, is_fresh: Callable[[Checkpoint], bool]) -> Checkpoint | None:
-        """Nothing here is flushed to the disk, so after a power cut anything may be damaged."""
+        """There is no journal on the disk, so a kill or a power cut may have damaged anything."""
         try:
             saved = msgspec.json.decode(self.db.execute("SELECT json FROM checkpoint").get or "", type=Checkpoint)
             if saved.run != run or not is_fresh(saved):
@@ -79,6 +87,7 @@ class Stage:
         self.types = types
         self.count = resumed.rows if resumed else 0
         self._is_reset_due = resumed is None
+        self._committed = (self.count, time.monotonic())
 
     def add(self, rows: Sequence[Row], places: Sequence[int]) -> None:
         """`places` says which column each value of a row belongs in."""
@@ -98,6 +107,7 @@ class Stage:
     def commit(self, checkpoint: Checkpoint | None = None) -> None:
         self._begin()
         self.db.execute("UPDATE checkpoint SET json = ?; COMMIT", [checkpoint and msgspec.json.encode(checkpoint)])
+        self._committed = (self.count, time.monotonic())
 
     def finish(self) -> None:
         """Commits the last rows. The checkpoint stays, in case they cannot be published."""
@@ -146,7 +156,7 @@ class Stage:
         if not self._is_prepared:
             self._is_prepared = True
             self.db.execute(
-                "PRAGMA page_size = 16384; PRAGMA synchronous = OFF; PRAGMA journal_mode = PERSIST"
+                "PRAGMA page_size = 16384; PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY"
             ).fetchall()
         if not self.db.in_transaction:
             self.db.execute("BEGIN")
@@ -167,11 +177,12 @@ class Stage:
 
 
 def _has_text(values: list[Any]) -> bool:
-    try:
-        sum(filter(None, values))  # Several times quicker than asking each for its type.
-    except TypeError:
-        return True
-    return False
+    """Adding them up is several times quicker than asking each for its type."""
+    for numbers in (values, filter(None, values)):
+        with contextlib.suppress(TypeError):
+            sum(numbers)
+            return False
+    return True
 
 
 def staged(places: Sequence[int]) -> str:

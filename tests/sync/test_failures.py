@@ -237,3 +237,10 @@ def test_a_long_number_stays_exact_on_either_side_of_a_pause(shop, row, key):
     assert shop.sync(resume=True, key=key).resumed == 3
     expected = [(str(2**64), "0.12345678901234567891") if n == row else (1, 2.0) for n in range(6)]
     assert repr(shop.sql("SELECT size, price FROM t")) == repr(expected)
+
+
+@pytest.mark.parametrize("where", [None, "id > 0"])
+def test_a_failure_keeps_every_finished_page_of_many(shop, where):
+    shop.items, shop.page_size = [shop.item(n, day=1) for n in range(1, 31)], 1
+    cut_short(shop, 28, where=where)
+    assert shop.sync(resume=True, where=where).resumed == 27 and shop.column("id") == list(range(1, 31))
