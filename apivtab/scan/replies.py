@@ -13,7 +13,7 @@ from apivtab.documents import Page, Reader
 from apivtab.errors import Error, Interrupted
 from apivtab.http import Cancel, Client, Reply, Request
 from apivtab.scan.spill import Spill, Spot
-from apivtab.scan.workers import Workers
+from apivtab.scan.workers import Latch, Workers
 from apivtab.values.urls import origin_of
 
 _POLL_SECONDS = 0.05
@@ -57,7 +57,7 @@ class _Flight:
     def __init__(self, order: Order) -> None:
         self.order = order
         self.claim = threading.Lock()
-        self.done = threading.Event()
+        self.done = Latch()
         self.reply: Reply | None = None
         self.page: Page | None = None
         self.error: BaseException | None = None
@@ -104,7 +104,8 @@ class Replies:
         if not isinstance(flight, _Flight):
             return flight and self._restored(flight)
         self._send(flight)
-        flight.done.wait()
+        while not flight.done.wait(_POLL_SECONDS):
+            self.cancel.check()
         return flight.reply
 
     def peek(self, order: Order) -> Reply | None:
@@ -117,14 +118,14 @@ class Replies:
         from concurrent.futures import Future
 
         future: Future[_Result] = Future()
-        done = threading.Event()
+        done = Latch()
 
         def job() -> None:
             try:
                 future.set_result(work())
             except Exception as error:
                 future.set_exception(error)
-            done.set()
+            done.open()
 
         self.workers.submit(job, 1, urgent=True)
         self._wait(done)
@@ -150,7 +151,7 @@ class Replies:
             if isinstance(flight, _Flight) and flight.reply:
                 flight.order.unread(flight.order.request, flight.reply)
 
-    def _wait(self, done: threading.Event) -> None:
+    def _wait(self, done: Latch) -> None:
         while not done.wait(_POLL_SECONDS):
             self.check()
 
@@ -166,7 +167,7 @@ class Replies:
         except BaseException as error:
             flight.error = error
         finally:
-            flight.done.set()
+            flight.done.open()
 
     def _keep(self, key: bytes, reply: Reply, reusable: bool) -> None:
         if self.spill.has_room(len(reply.body) + _OVERHEAD_BYTES):

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import threading
 import time
 import tracemalloc
@@ -264,3 +265,23 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def test_ctrl_c_inside_a_lock_leaves_no_thread_behind(api, connect):
+    """Python raises KeyboardInterrupt as a call returns, such as the one that has just taken a Condition's lock."""
+
+    def strike(frame, event, _):
+        if event != "c_return" or frame.f_code.co_name not in ("__enter__", "wait") or len(api.calls) < 5:
+            return
+        if any(each.f_code.co_filename.endswith("workers.py") for each in (frame, frame.f_back)):
+            raise KeyboardInterrupt
+
+    api.route("/t", Slow(lambda seen: page_of(seen, numbered(300), 3)))
+    con = connect(t=paged_rsd("offset", "id:integer"))
+    sys.setprofile(strike)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            con.execute("SELECT count(*) FROM t")
+    finally:
+        sys.setprofile(None)
+    wait_until(lambda: not our_threads())
