@@ -23,6 +23,7 @@ class Position(NamedTuple):
     stride: int = 0  # The records of the page before.
     largest: int = 0
     empty_run: int = 0
+    is_announced: bool = False  # The page before said that more follow.
 
 
 class Facts(NamedTuple):
@@ -64,4 +65,4 @@ def is_header(path: str) -> bool:
 
 def is_set(value: object) -> bool:
     """Null, false, zero and empty do not count."""
-    return value is not None and str(value).strip().lower() not in ("", "false", "0", "null", "no")
+    return value is not None and str(value).strip().lower() not in ("", "false", "0", "null", "no", "n")

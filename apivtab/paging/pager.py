@@ -54,6 +54,8 @@ class Pager(Struct, frozen=True):
         stated = facts.count_at(self.total_path)
         total = position.total if stated is None else stated
         more = self._has_more(facts)
+        if more is None and self._silence_is_the_end(position):
+            more = False
         empty_run = 0 if facts.records else position.empty_run + 1
         if empty_run and self.rules.onemptypage == "end":
             marker = more = None
@@ -68,7 +70,15 @@ class Pager(Struct, frozen=True):
             )
         largest = max(position.largest, facts.records)
         return Position(
-            marker, position.pages + 1, records, total, position.last_page, facts.records, largest, empty_run
+            marker,
+            position.pages + 1,
+            records,
+            total,
+            position.last_page,
+            facts.records,
+            largest,
+            empty_run,
+            bool(more),
         )
 
     def guess(self, position: Position) -> Position | None:
@@ -80,18 +90,26 @@ class Pager(Struct, frozen=True):
             return None
         return position._replace(marker=marker, pages=position.pages + 1, records=records)
 
-    def is_promised(self, position: Position, before: Facts | None) -> bool:
-        """Whether the API has said that this page exists. `before` is the page before, if it is known."""
+    def was_foreseeable(self, position: Position, following: Position) -> bool:
+        """False where pages vary in size, so that offsets which were guessed would be asked for in vain."""
+        return not position.pages or self.strategy is None or self.strategy.guess(position) in (None, following.marker)
+
+    def is_promised(self, position: Position) -> bool:
+        """Whether the API has said that this page exists."""
         if not self.counts:
             return position.pages > 0
         # Where pages count from 0, the stated number may be that of all pages or that of the last.
-        is_numbered = position.last_page is not None and position.pages < position.last_page
-        return is_numbered or bool(before and self._has_more(before))
+        return position.is_announced or (position.last_page is not None and position.pages < position.last_page)
 
     def _has_more(self, facts: Facts) -> bool | None:
         if self.more_path is None or (value := facts.at(self.more_path.lstrip("! "))) is None:
             return None
         return is_set(value) != self.more_path.startswith("!")
+
+    def _silence_is_the_end(self, position: Position) -> bool:
+        """Many APIs leave has-more out, or make it null, on the last page. Only an earlier page proves the path."""
+        is_negated = self.more_path is not None and self.more_path.startswith("!")
+        return position.is_announced and self.counts and position.last_page is None and not is_negated
 
     def _check_ending(self, records: int, total: int | None, more: bool | None) -> None:
         mend = "Check the file's paging settings or, if this API ends like that, set onshort to end."

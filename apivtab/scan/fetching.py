@@ -54,21 +54,20 @@ class Fetch:
                     self._start(following)
             yield read
             del read, reply
-            expected = pager.strategy.guess(position) if pager.strategy and position.pages else None
-            position = pager.advance(position, facts)
-            self._steady = self._steady + 1 if position and expected in (None, position.marker) else 0
+            before, position = position, pager.advance(position, facts)
+            self._steady = self._steady + 1 if position and pager.was_foreseeable(before, position) else 0
             if position and not pager.counts and not self._repeats.is_new_marker(position.marker):
                 return
 
     def _page(self, position: Position) -> tuple[Read, Reply]:
         started = self._started.pop(position.marker, None)
         order = started or self._exchange.order(position)
-        if self._pager.counts and (ahead := self._supply.ahead(position.pages)) and (ahead := min(ahead, self._steady)):
+        if self._pager.counts and (ahead := min(self._supply.ahead(position.pages), self._steady)):
             if not started:
                 self._supply.replies.start(order)
             self._start_guesses(position, ahead)
         delivery = self._supply.get(order)
-        is_promised = self._led_here or self._pager.is_promised(position, self._latest and self._latest[1])
+        is_promised = self._led_here or self._pager.is_promised(position)
         return self._exchange.read(order.request, delivery, not is_promised), delivery.reply
 
     def _is_new(self, read: Read, reply: Reply) -> bool:

@@ -135,6 +135,9 @@ def test_errorpath_names_other_failures(read):
         read({"data": [], "status": "FAIL", "message": "no quota"}, errorpath="/json/status=fail")
     with pytest.raises(apivtab.ReplyError, match="/json/fault is 17"):
         read({"data": [], "fault": 17}, errorpath="/json/fault")
+    with pytest.raises(apivtab.ReplyError, match="is high"):
+        notes = [{"kind": "hint", "level": "low"}, {"kind": "fault", "level": "high"}]
+        read({"data": [], "notes": notes}, errorpath="/json/fault; $.notes[?(@.kind=='fault')].level=high")
     for fine in (None, False, "", []):
         assert read({"data": numbered(1), "fault": fine}, errorpath="/json/fault") == [1]
 

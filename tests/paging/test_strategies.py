@@ -211,3 +211,11 @@ def test_the_last_page_can_be_given_as_a_link(api, connect, path):
     con = connect(t=paged_rsd("page number", "page:integer", pagelastpath=path))
     assert con.execute("SELECT page FROM t").fetchall() == [(1,), (2,), (3,)]
     assert len(api.calls) == 3
+
+
+@pytest.mark.parametrize("last", [{"more": None}, {}, {"more": "N"}])
+def test_a_has_more_flag_that_lapses_ends_counted_pages(api, connect, last):
+    pages = {"1": {"data": [{"id": 1}], "more": "Y"}, "2": {"data": [{"id": 2}], **last}}
+    api.route("/t", lambda seen: pages.get(seen.query["page"], Answer(status=404)))
+    con = connect(t=paged_rsd("page number", "id:integer", hasmorepath="/json/more"))
+    assert con.execute("SELECT id FROM t").fetchall() == [(1,), (2,)]
