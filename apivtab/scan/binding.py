@@ -37,7 +37,8 @@ def refuse_withheld(endpoint: Endpoint, plan: Plan, may_withhold: Callable[[str]
 
 
 def refuse_unsendable(endpoint: Endpoint, plan: Plan) -> None:
-    for index, operator in plan.refused:
+    # SQLite adds a range of its own to a LIKE or GLOB, and the user wrote no such thing.
+    for index, operator in sorted(plan.refused, key=lambda refusal: refusal[1] not in ("LIKE", "GLOB")):
         if index == len(endpoint.columns):
             names = ", ".join(column.name for column in endpoint.columns if column.hidden)
             raise ProgrammingError(f"too many arguments. It takes {names or 'none'}; put other conditions in WHERE.")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from apivtab.errors import Error, MissingInput, PagingError, ProfileError, ReplyError
 from apivtab.http import Client, Reply, Request
-from apivtab.profile import Endpoint, GivenOptions, Profile, ProfileSource, load_profile
+from apivtab.profile import Column, Endpoint, GivenOptions, Profile, ProfileSource, load_profile
 from apivtab.profile.options import environment_prefix
 from apivtab.scan.binding import Binding, Key, bind
 from apivtab.scan.events import Listener, PageEvent
@@ -119,25 +119,17 @@ class Table:
         columns = self.endpoint.columns
         needed: dict[int, str] = {}
         order = None
-        while order is None:
+        while True:
             try:
                 order = self.preview(tuple((index, "=", value) for index, value in needed.items()))[1]
-                break
             except MissingInput as error:
                 index = self._parameter_named(error.name)
-                if index is None or index in needed:
-                    break
-                is_address = columns[index].name.lower() == "uri"
-                needed[index] = (
-                    "https://given.invalid"
-                    if is_address
-                    else "2000-01-01"
-                    if "date" in columns[index].kind.name
-                    else "1"
-                )
+                if index is not None and index not in needed:
+                    needed[index] = _sample(columns[index])
+                    continue
             except Error:
-                break
-        return frozenset(columns[index].name for index in needed), order
+                pass
+            return frozenset(columns[index].name for index in needed), order
 
     def blame(self, error: Error) -> Error:
         """Readies an error for the user: it names this table and holds no secret."""
@@ -180,3 +172,9 @@ class Table:
                 "Literal brackets are written \\[ and \\]."
             )
         return f"{message} The request that {self.endpoint.file} describes needs it."
+
+
+def _sample(column: Column) -> str:
+    if column.name.lower() == "uri":
+        return "https://given.invalid"
+    return "2000-01-01" if "date" in column.kind.name else "1"

@@ -61,6 +61,32 @@ def test_parents_feed_children_though_both_could_filter(api, connect):
     assert sorted(api.calls) == ["/boards", "/boards/1/l", "/boards/2/l"]
 
 
+def test_two_tables_that_can_both_filter_by_id(api, connect):
+    serve(api, "/users", [{"id": n, "name": f"u{n}", "country": country} for n, country in enumerate((7, 8, 7, 9))])
+    serve(api, "/countries", [{"id": 7, "name": "Chile"}, {"id": 8, "name": "Kenya"}, {"id": 0, "name": "Nepal"}])
+    columns = filtered("id", "integer"), "name", "country:integer"
+    con = connect(users=rsd(*columns, URI="API/users"), countries=rsd(*columns, URI="API/countries"))
+    found = rows(con, "SELECT u.name, c.name FROM users u JOIN countries c ON u.country = c.id")
+    assert found == [("u0", "Chile"), ("u1", "Kenya"), ("u2", "Chile")]
+    assert sorted(api.calls) == ["/countries?id=7", "/countries?id=8", "/countries?id=9", "/users"]
+
+
+def test_one_api_table_can_list_the_values_of_anothers_input(api, connect):
+    api.route("/services", [{"path": path} for path in "aba"])
+    api.route("/sig/*", lambda seen: {"of": seen.path})
+    sig = rsd("of", '<input name="path" required="true"/>', URI="API/sig/{path}")
+    con = connect(sig=sig, services=rsd("path", URI="API/services"))
+    assert rows(con, "SELECT * FROM sig WHERE path IN (SELECT path FROM services)") == [("/sig/a",), ("/sig/b",)]
+    assert sorted(api.calls) == ["/services", "/sig/a", "/sig/b"]
+
+
+def test_a_key_that_is_filtered_on_need_not_be_selected(api, connect):
+    serve(api, "/customers", [{"id": "c1"}, {"id": "c2"}])
+    con = connect(customers=rsd(filtered("id"), '<attr name="raw" other:xPath="."/>', URI="API/customers"))
+    assert rows(con, "SELECT raw FROM customers WHERE id = 'c1'") == [('{"id":"c1"}',)]
+    assert api.calls == ["/customers?id=c1"]
+
+
 @pytest.mark.parametrize("key", ["true", "false"])
 def test_or_over_two_filters_gives_each_row_once(api, connect, key):
     records = [{"id": "x", "a": 1, "b": 0}, {"id": "y", "a": 1, "b": 2}, {"id": "z", "a": 0, "b": 2}]
@@ -151,7 +177,7 @@ def test_a_value_is_pushed_in_its_columns_type_or_not_at_all(api, connect, test,
 def test_a_comparison_that_cannot_be_sent_is_refused(api, connect, test):
     api.route("/t", lambda seen: [seen.query])
     con = connect(t=rsd("base", URI="API/t?base={base}"), options={"base": "EUR"})
-    with pytest.raises(apivtab.NotSupportedError, match=r"^t: base is a parameter.*with = or IN"):
+    with pytest.raises(apivtab.NotSupportedError, match=rf"^t: base is a .* base {test.split()[1]} .*with = or IN"):
         rows(con, f"SELECT * FROM t WHERE {test}")
     assert api.calls == []
     assert rows(con, f"SELECT * FROM t WHERE base = 'USD' AND {test}") == [("USD",)]
