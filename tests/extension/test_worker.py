@@ -150,6 +150,20 @@ def test_a_fork_has_a_worker_of_its_own_and_keeps_none_alive(folder, library):
         eventually(lambda: has_ended(worker))
 
 
+def test_a_fork_that_has_closed_the_socket_keeps_the_file_that_took_its_number(folder, library):
+    script = f"""
+        con.execute({attaching(folder)!r})
+        if os.fork() == 0:
+            os.closerange(3, 20)
+            files = [os.dup(1) for _ in range(3, 20)]
+            rows = con.execute("SELECT max(id) FROM t").fetchall()
+            print(rows, all(os.path.sameopenfile(1, file) for file in files))
+            os._exit(0)
+        os.wait()
+    """
+    assert in_system_python(library, script).communicate()[0] == "[(2,)] True\n"
+
+
 def test_no_descriptor_leaks_either_way(folder, start_shell, tmp_path):
     with open(tmp_path / "private", "w") as private:
         shell = start_shell(pass_fds=[private.fileno()])

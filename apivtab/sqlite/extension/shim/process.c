@@ -112,12 +112,10 @@ char *process_start(Process *process, const char *folder) {
     return NULL;
 }
 
-/* After a fork, the worker stays the parent's. */
+/* After a fork, the worker stays the parent's. The socket is not closed: a daemon has done that already, and may have
+ * a file of its own under that number. */
 bool process_is_ours(Process *process) {
-    if (process->pid && process->parent != getpid()) {
-        close(process->socket);
-        process->pid = 0;
-    }
+    if (process->pid && process->parent != getpid()) process->pid = 0;
     return process->pid;
 }
 
