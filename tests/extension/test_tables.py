@@ -35,6 +35,15 @@ def test_attaching_again_takes_the_new_options_and_files(api, profile, library, 
         shell("SELECT * FROM old")
 
 
+def test_a_renamed_table_is_still_its_profile_s(profile, shell):
+    folder = profile(t=IDS)
+    shell.attach(folder)
+    shell("ALTER TABLE t RENAME TO mine")
+    assert shell("SELECT id FROM mine") == [(1,)]
+    shell.attach(folder)
+    assert shell("SELECT name FROM sqlite_temp_master") == [("t",)]
+
+
 def test_tables_that_are_being_read_are_not_replaced(profile, db):
     attach = attaching(profile(a=IDS, t=IDS))
     db.execute(attach).fetchall()

@@ -130,7 +130,7 @@ class Catalog:
 
     def _attached(self, schema: str, name: str, arguments: Sequence[str]) -> _Entry:
         entry = self._entries.get(int(arguments[0])) if arguments and arguments[0].isdecimal() else None
-        if entry is None or (self._loadings[entry.loading].schema, entry.table) != (schema.lower(), name):
+        if entry is None or self._loadings[entry.loading].schema != schema.lower():
             raise ProgrammingError(
                 f"{name} belongs to another connection. Store a table with USING apivtab(profile='...')."
             )
