@@ -13,7 +13,7 @@ from apivtab.errors import Error
 from apivtab.scan import Cursor, Engine, Statement, Table
 from apivtab.scan.supply import Unavailable
 from apivtab.sqlite.column_types import adapted
-from apivtab.sqlite.statements import final_limit, is_compared_with_subquery, reading_part
+from apivtab.sqlite.statements import final_limit, is_compared_with_subquery, is_in_row_value, reading_part
 
 Bindings = Sequence[Any] | Mapping[str, Any]
 
@@ -54,6 +54,9 @@ class AnyExecution(Engine, ABC):
         return final_limit(self.sql, self.bindings)
 
     def may_withhold(self, column: str) -> bool:
+        # SQLite shows nothing of a row value that is looked for in a compound SELECT or, if older, in VALUES.
+        if is_in_row_value(column, self.sql):
+            return True
         # When SQLite splits an OR into scans, it gives them no term that has a subquery in it.
         try:
             return is_compared_with_subquery(column, self.sql) and "MULTI-INDEX OR" in self.query_plan()

@@ -57,6 +57,12 @@ def final_limit(sql: str, bindings: Sequence[object] | Mapping[str, object]) -> 
     return total or None
 
 
+def is_in_row_value(column: str, sql: str) -> bool:
+    """Whether it is one of the columns in `(a, b) IN (...)`."""
+    rows = (row.split(",") for row in re.findall(r"\(([^()]*+)\)\s*IN\b", sql, re.IGNORECASE) if "," in row)
+    return any(name.rpartition(".")[2].strip().strip('"`[]').lower() == column.lower() for row in rows for name in row)
+
+
 def is_compared_with_subquery(column: str, sql: str) -> bool:
     pattern = rf"""\b{re.escape(column)}["`\]]?\s*(?:==?|IN\b)\s*\(\s*(?:SELECT|WITH|VALUES)\b"""
     return re.search(pattern, sql, re.IGNORECASE) is not None

@@ -80,6 +80,35 @@ def test_a_default_never_stands_in_for_a_value_that_sqlite_withholds(api, profil
     assert shell("SELECT DISTINCT t.b, u.b FROM t, t u WHERE t.b = 'p' AND (u.x = 1 OR u.x > 1)") == [("p", "z")]
 
 
+UNSPLIT = "SELECT x FROM {} WHERE repo = 'a' AND ((b = {} AND x = 1) OR (b = {} AND x = 2))"
+
+
+@pytest.mark.parametrize("host", ["shell", "db"])
+def test_any_value_inside_an_or_or_a_row_value_is_sent_or_refused(api, profile, request, host):
+    api.route("/t", [{"x": 1}, {"x": 2}])
+    inputs = '<input name="repo" default="z"/>', '<input name="b" default="z"/>'
+    host = request.getfixturevalue(host)
+    run = host if callable(host) else lambda sql: host.execute(sql).fetchall()
+    run(attaching(profile(t=rsd("x:integer", *inputs, URI="API/t?repo={repo}&b={b}"))))
+    run("CREATE TABLE k AS SELECT 'p' AS p, 'q' AS q")
+    for sql, expected in {
+        UNSPLIT.format("t", "lower('P')", "'q' || ''"): [1, 2],
+        UNSPLIT.format("k, t", "p", "q"): [1, 2],
+        UNSPLIT.format("t", "'p'", "'q'") + " UNION ALL SELECT x FROM t WHERE b = 'k' AND x = 1": [1, 1, 2],
+        "SELECT x FROM t WHERE (repo, t.b) IN (VALUES ('a', 'p'), ('c', 'q'))": [1, 1, 2, 2],
+        "SELECT x FROM t WHERE (repo, b) IN (SELECT 'a', 'p' UNION SELECT 'c', 'q')": [1, 1, 2, 2],
+    }.items():
+        try:
+            assert sorted(x for (x,) in run(sql)) == expected, sql
+        except (SqlError, apsw.SQLError) as refusal:
+            assert "Write the" in str(refusal)
+    assert not any("b=z" in call for call in api.calls)
+    # A default that no condition speaks of still holds.
+    assert run("SELECT DISTINCT u.b FROM t, t u WHERE t.b = 'p' OR t.b = 'q'") == [("z",)]
+    assert run("SELECT DISTINCT t.b FROM t JOIN t u ON t.b = u.repo") == [("z",)]
+    assert run("SELECT x FROM t WHERE (repo, b) IN (SELECT p, q FROM k)") == [(1,), (2,)]
+
+
 def test_only_a_reader_causes_requests(api, profile, shell):
     api.route("/t", lambda seen: page_of(seen, numbered(100), 10))
     shell.attach(profile(t=paged_rsd("offset", "id:integer")))
@@ -136,6 +165,22 @@ def test_replies_are_shared_within_a_statement_and_never_across(api, profile, li
     else:
         printed = in_system_python(library, f"{script}print(seen)").communicate()[0]
     assert printed == f"{[1, 2, 1, 2, 1, 2, 3, 3, 4, 4, 1]}\n"
+
+
+def test_a_statement_that_stands_open_carries_no_reply_into_a_later_run_of_another(api, profile, db):
+    api.route("/t", lambda _: [{"id": len(api.calls)}])
+    db.execute(f"{attaching(profile(t=IDS))}; {KEYS}").fetchall()
+    # Its first row comes when the API table's cursor is open, and not yet used.
+    sql = "SELECT (SELECT t.id FROM k j CROSS JOIN t WHERE j.id = k.id - 1) FROM k"
+    first = db.execute(sql)
+    assert [next(first), next(first)] == [(None,), (1,)]
+    other = db.execute(f"{sql} LIMIT 5")
+    first.close()
+    again = db.execute(sql)
+    other.close()
+    assert again.fetchall() == [(None,), *[(2,)] * 15]
+    assert len(db.execute(sql.replace("k.id - 1", "k.id % 3")).fetchall()) == 16
+    assert len(api.calls) == 3
 
 
 class Children:

@@ -38,7 +38,7 @@ def test_the_declarations_match_sqlite_s_own_headers(tmp_path):
     for struct, fields in {
         "sqlite3_vtab": "zErrMsg",
         "sqlite3_module": "xCreate xConnect xBestIndex xDisconnect xDestroy xOpen xClose xFilter xNext xEof xColumn",
-        "sqlite3_index_info": "aConstraint nOrderBy aOrderBy aConstraintUsage idxStr needToFreeIdxStr "
+        "sqlite3_index_info": "aConstraint nOrderBy aOrderBy aConstraintUsage idxNum idxStr needToFreeIdxStr "
         "orderByConsumed estimatedCost estimatedRows colUsed",
         "struct sqlite3_index_constraint": "op usable iTermOffset",
         "struct sqlite3_index_orderby": "desc",

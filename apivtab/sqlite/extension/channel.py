@@ -19,7 +19,7 @@ import msgspec
 
 from apivtab.errors import DataError, OperationalError
 
-PROTOCOL = 1
+PROTOCOL = 2
 
 _LENGTH = struct.Struct("=Q")
 
@@ -58,7 +58,7 @@ class Channel:
         """Runs one statement on the host's connection."""
         rows, error = self.ask("query", sql, None)
         if error is not None:
-            raise OperationalError(f"{error}.")
+            raise OperationalError(f"{error.removesuffix('.')}.")
         return list(rows)
 
     def send(self, *message: object) -> None:

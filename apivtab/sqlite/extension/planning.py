@@ -1,43 +1,57 @@
 """Answers SQLite's questions about a table's plans."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from apivtab.scan import Constraint, Table, choose_plan
 from apivtab.sqlite.schema import OPERATORS, columns_used
 
+# A table's column, and what it is compared with: a literal's bytes, `_LIST`, or None for any other expression.
+_Value = tuple[Table, int, object]
+_LIST = object()
+_PLAN_NUMBER = re.compile(r'VIRTUAL TABLE INDEX (\d+):\{"columns"')
+
 
 class Planning:
     def __init__(self) -> None:
-        # While `passed_over` listens: for each plan's text, the columns for which it sends a constant or a list.
-        self._offered: dict[str, set[str]] | None = None
+        # While `passed_over` listens, by plan number: the values that SQLite showed, and those that the plan sends.
+        self._heard: list[tuple[list[_Value], list[_Value]]] | None = None
 
     def plan(self, table: Table, shown: list[Any], order: list[Any], distinct: int, bits: int) -> tuple[object, ...]:
         constraints = [
-            Constraint(column, OPERATORS.get(operator, "a function"), bool(usable), collation, bool(is_in), bool(known))
-            for column, operator, usable, collation, is_in, known in shown
+            Constraint(column, OPERATORS.get(op, "a function"), bool(usable), collation, bool(is_in), value is not None)
+            for column, op, usable, collation, is_in, value in shown
         ]
         used = columns_used({bit for bit in range(64) if bits >> bit & 1}, table.endpoint)
         # GROUP BY and DISTINCT come as an order too, but gain nothing from the server's.
         choice = choose_plan(table, constraints, used, [(-1 if distinct else at, bool(down)) for at, down in order])
-        plan, text = choice.plan, choice.plan.to_text()
-        if self._offered is not None:
-            sent = (term.column for term in plan.terms if term.use == "send" and (term.is_literal or term.is_list))
-            self._offered.setdefault(text, set()).update(table.endpoint.columns[index].name for index in sent)
-        arguments = [(*argument, term.is_list) for argument, term in zip(choice.arguments, plan.terms, strict=True)]
-        return arguments, text, float(choice.cost), choice.rows, plan.order is not None
+        plan, number = choice.plan, 0
+        terms = list(zip(choice.arguments, plan.terms, strict=True))
+        if self._heard is not None:
+            number = len(self._heard)
+            values: list[_Value] = [(table, column, _LIST if is_in else value) for column, *_, is_in, value in shown]
+            self._heard.append((values, [values[n] for (n, _), term in terms if term.use == "send"]))
+        arguments = [(*argument, term.is_list) for argument, term in terms]
+        return arguments, number, plan.to_text(), float(choice.cost), choice.rows, plan.order is not None
 
     def passed_over(self, query_plan: Callable[[], list[str]]) -> set[str]:
-        """The columns whose values SQLite shows while it plans a statement, and then hands to no scan.
+        """The columns with a value that SQLite shows while it plans a statement, but to none of the plans it takes.
 
         Older versions price an OR's branches without the terms around it, and so leave unsplit an OR such as that of
         `repo = 'a' AND (state = 'open' AND x = 1 OR state = 'closed' AND x = 2)`.
         """
-        offered: dict[str, set[str]] = {}
-        self._offered = offered
+        heard = self._heard = []
         try:
-            steps = query_plan()
+            steps = " ".join(query_plan())
         finally:
-            self._offered = None
-        chosen = [columns for text, columns in offered.items() if any(text in step for step in steps)]
-        return set[str]().union(*offered.values()).difference(*chosen)
+            self._heard = None
+        taken = set(map(int, _PLAN_NUMBER.findall(steps)))
+        seen = {value for number, (shown, _) in enumerate(heard) if number in taken for value in shown}
+        return {
+            table.endpoint.columns[column].name
+            for _, sent in heard
+            for table, column, value in sent
+            # SQLite makes a list of `state = 'open' OR state = 'closed'`.
+            if seen.isdisjoint([(table, column, value), (table, column, _LIST)])
+        }

@@ -11,6 +11,7 @@ typedef struct {
 typedef struct Cursor {
     sqlite3_vtab_cursor base;
     long long number;
+    bool is_used;
     Message batch, identities;
     int rows, row;     /* The batch's count, and the current one's place in it. */
     int width;         /* The values in each row, */
@@ -55,17 +56,27 @@ static int table_disconnect(sqlite3_vtab *base) {
     return SQLITE_OK;
 }
 
+/* As bytes, whatever its type: the worker only tells one literal from another. */
+static void put_literal(Message *m, sqlite3_index_info *info, int constraint) {
+    sqlite3_value *literal;
+    if (sqlite.vtab_rhs_value(info, constraint, &literal) == SQLITE_OK) {
+        const void *bytes = sqlite.value_blob(literal);
+        put_bytes(m, SQLITE_BLOB, bytes, (size_t)sqlite.value_bytes(literal));
+    } else {
+        put_text(m, NULL);
+    }
+}
+
 static void put_question(Message *m, sqlite3_index_info *info) {
     put_array(m, (uint32_t)info->nConstraint);
     for (int i = 0; i < info->nConstraint; i++) {
-        sqlite3_value *literal;
         put_array(m, 6);
         put_integer(m, info->aConstraint[i].iColumn);
         put_integer(m, info->aConstraint[i].op);
         put_integer(m, info->aConstraint[i].usable);
         put_text(m, sqlite.vtab_collation(info, i));
         put_integer(m, sqlite.vtab_in(info, i, -1));
-        put_integer(m, sqlite.vtab_rhs_value(info, i, &literal) == SQLITE_OK);
+        put_literal(m, info, i);
     }
     put_array(m, (uint32_t)info->nOrderBy);
     for (int i = 0; i < info->nOrderBy; i++) {
@@ -93,6 +104,7 @@ static int table_best_index(sqlite3_vtab *base, sqlite3_index_info *info) {
         info->aConstraintUsage[i].omit = take_a(&m, SQLITE_INTEGER).as.integer != 0;
         if (take_a(&m, SQLITE_INTEGER).as.integer) sqlite.vtab_in(info, (int)i, 1);
     }
+    info->idxNum = (int)take_a(&m, SQLITE_INTEGER).as.integer;
     Value plan = take_a(&m, SQLITE_TEXT);
     info->idxStr = sqlite.mprintf("%.*s", plan.size, plan.as.bytes);
     info->needToFreeIdxStr = 1;
@@ -117,15 +129,28 @@ static int cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **made) {
     return SQLITE_OK;
 }
 
-/* For each run of a correlated subquery, SQLite opens a new cursor and then closes the old. */
+static int statements_under_way(sqlite3 *db) {
+    int count = 0;
+    for (sqlite3_stmt *each = NULL; (each = sqlite.next_stmt(db, each));) count += sqlite.stmt_busy(each) != 0;
+    return count;
+}
+
+/* For each run of a correlated subquery, SQLite opens a new cursor and then closes the old, whose replies the new one
+ * may inherit. The two were open together, so their addresses show whether they are of one statement. That does not
+ * hold at second hand: an unused cursor passes its inheritance on only where there is no other statement. */
+static long long heir_of(Cursor *cursor, Link *link) {
+    Cursor *heir = link->just_opened;
+    link->just_opened = NULL;
+    if (!heir || heir == cursor || heir->base.pVtab != cursor->base.pVtab) return 0;
+    return cursor->is_used || statements_under_way(link->db) == 1 ? heir->number : 0;
+}
+
 static int cursor_close(sqlite3_vtab_cursor *base) {
     Cursor *cursor = (Cursor *)base;
     Link *link = table_of(cursor)->link;
-    Cursor *heir = link->just_opened;
-    link->just_opened = NULL;
     Message m = message_new("close", 2);
     put_integer(&m, cursor->number);
-    put_integer(&m, heir && heir != cursor && heir->base.pVtab == base->pVtab ? heir->number : 0);
+    put_integer(&m, heir_of(cursor, link));
     link_tell(link, &m);
     message_free(&cursor->batch);
     message_free(&cursor->identities);
@@ -152,6 +177,7 @@ static int fetch(Cursor *cursor, Message request) {
     int code = link_call(table->link, &request, true, &table->base.zErrMsg);
     if (code) return code;
     *batch = request;
+    cursor->is_used = true;
     take_a(batch, ARRAY);
     for (int width = take_a(batch, ARRAY).size; cursor->width < width; cursor->width++) {
         long long column = take_a(batch, SQLITE_INTEGER).as.integer;
