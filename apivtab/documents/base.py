@@ -112,8 +112,6 @@ def encoding_of(body: bytes, charset: str | None) -> str:
     return "utf-8" if name == "ascii" else name
 
 
-def fingerprint(parts: Iterable[bytes]) -> bytes:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-    return digest.digest()
+def fingerprint(records: Iterable[bytes]) -> bytes:
+    """Equal for the same records in any order."""
+    return hashlib.sha256(b"\0".join(sorted(records))).digest()

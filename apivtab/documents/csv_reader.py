@@ -48,7 +48,7 @@ class CsvReader(Reader):
             found=True,
             facts={path: _fact(path, header, records) for path in self.shape.facts},
             failure=None,
-            digest=lambda: fingerprint([msgspec.json.encode(records)]),
+            digest=lambda: fingerprint(map(msgspec.json.encode, records)),
         )
 
     def _columns_found(self, text: str, delimiter: str) -> int:

@@ -109,7 +109,7 @@ class JsonReader(TreeReader):
             columns.append(convert(values.at(path.from_root(xml=False), field.aggregate)))
         facts = self._facts_of(root)
         return Page(
-            rows=as_rows(1, columns), count=1, found=True, facts=facts, failure=None, digest=lambda: _digest(root)
+            rows=as_rows(1, columns), count=1, found=True, facts=facts, failure=None, digest=lambda: _digest([root])
         )
 
     def _walk(self, body: bytes, layout: Layout) -> Page:
@@ -162,8 +162,8 @@ class JsonReader(TreeReader):
         return None
 
 
-def _digest(records: Any) -> bytes:
-    return fingerprint([msgspec.json.encode(records)])
+def _digest(records: list[Any]) -> bytes:
+    return fingerprint(map(msgspec.json.encode, records))
 
 
 def _digest_array(body: bytes, layout: Layout) -> bytes | None:
