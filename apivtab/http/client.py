@@ -20,7 +20,6 @@ from apivtab.values.credential_names import is_plain_header
 from apivtab.values.urls import origin_of
 
 _CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie"})
-_SHORTEST_SECRET_COOKIE = 12
 
 
 class Client:
@@ -53,12 +52,6 @@ class Client:
 
     def failure(self, request: Request, reply: Reply) -> ApiError:
         """The error for a reply whose status is not a success."""
-        origin = origin_of(reply.url)
-        if origin:
-            cookies = self._sender.transport.cookies.header(Address.of(reply.url)) or ""
-            for cookie in cookies.split("; "):
-                if len(value := cookie.partition("=")[2]) >= _SHORTEST_SECRET_COOKIE:
-                    self._secrets.add(value)
         message, pushback = refusal(reply, self._secrets), Pushback(reply)
         if pushback.passing:
             return ApiError(f"{message} {self._sender.gave_up(pushback)}", reply.status)

@@ -59,6 +59,9 @@ class _Response(http.client.HTTPResponse):
         if any(isinstance(defect, MissingHeaderBodySeparatorDefect) for defect in self.headers.defects):
             # And it drops the headers after a malformed one, among which may be the link to the next page.
             raise http.client.HTTPException
+        # urllib3 would log any other stray line as it is.
+        self.headers.defects.clear()
+        self.headers.set_payload("")
 
 
 class _Connection(HTTPConnection):

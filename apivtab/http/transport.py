@@ -31,6 +31,7 @@ from apivtab.http.proxies import Proxies, Proxy
 from apivtab.http.settings import HEADER_NAME, Settings
 from apivtab.http.tls import Tls
 from apivtab.profile.options import Options
+from apivtab.values.urls import origin_of
 
 _DEFAULT_HEADERS = (("User-Agent", "apivtab"), ("Accept", "*/*"), ("Accept-Encoding", "gzip, deflate"))
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
@@ -48,7 +49,10 @@ class Transport:
         self._pool = lru_cache(_MOST_POOLS)(self._new_pool)
         self._pools: WeakSet[urllib3.HTTPConnectionPool] = WeakSet()
         self.tls = Tls(options)
-        self.cookies = Cookies()
+        self.cookies = Cookies(options.secrets)
+        # A login in the URI option also serves that origin's next links and redirects, which do not repeat it.
+        uri = (options.get("URI") or "").strip()
+        self._logins = {(home := Address.of(uri)).origin: home.login} if "@" in uri and origin_of(uri) else {}
 
     def exchange(self, request: Request, shown_url: str, cancel: Cancel, *, trusted: bool) -> Reply:
         """Sends the request once. `shown_url` names it in the reply and in messages."""
@@ -126,7 +130,7 @@ class Transport:
             raise DataError(f"{request.method!r} is not an HTTP method.")
         given = {name.lower() for name, _ in request.headers}
         defaults = [("Host", address.authority), *_DEFAULT_HEADERS]
-        if login := address.login:
+        if login := address.login or self._logins.get(address.origin):
             defaults.append(("Authorization", basic_credentials(*login)))
             self._secrets.add_header(*defaults[-1])
         if cookie := self.cookies.header(address):

@@ -12,7 +12,7 @@ from apivtab.script.items import slots
 from apivtab.script.names import CONNECTION, INPUT
 from apivtab.script.oauth import HELD_TOKEN
 from apivtab.script.placeholders import fill, find_placeholders
-from apivtab.values.credential_names import sounds_secret
+from apivtab.values.credential_names import is_credential_field, looks_opaque, sounds_secret
 from apivtab.values.secrets import Secrets
 from apivtab.values.text import Form, Origin, Piece, Text, first_unset, is_unset, plain, unset, with_holes
 
@@ -61,7 +61,7 @@ class Template:
 
         text = fill(text, value_of, self._endpoint.known_names if in_body else None)
         for piece in text:
-            if piece.secret and piece.name != "user":
+            if (piece.secret and piece.name != "user") or _is_key_from_sql(piece):
                 self._secrets.add_sent(piece.text)
         return text
 
@@ -148,6 +148,12 @@ class Template:
             is_field = from_reply and attr not in usage.assigned and not name.startswith((INPUT, CONNECTION))
             if is_field or name in usage.unknown:
                 raise MissingInput(f"{name} has no value.", name)
+
+
+def _is_key_from_sql(piece: Piece) -> bool:
+    """Many files take their key as an input: WHERE api_key = '...'."""
+    is_from_sql = piece.origin is Origin.DATA and not piece.replied
+    return is_from_sql and is_credential_field(piece.name.rpartition(".")[2]) and looks_opaque(piece.text)
 
 
 def _as_template(option: Text | None) -> Text:

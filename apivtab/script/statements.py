@@ -18,7 +18,7 @@ from apivtab.script.names import NEXT, Name
 from apivtab.script.next_page import NextPage
 from apivtab.script.survey import CallUsage
 from apivtab.script.syntax import CONDITIONALS, Script, Statement
-from apivtab.values.text import Piece, Text, literal, plain, unset, without_margins
+from apivtab.values.text import Piece, Text, literal, masked, plain, unset, without_margins
 
 # What running a statement gives: a pushed item, a page of finished rows, text for the `set` around it,
 # or None just before a request, so that the rows so far reach the reader first.
@@ -105,7 +105,9 @@ class Executor:
                 reason = evaluator.text(statement, "desc") or f"{name} has no value."
                 raise MissingInput(f"{statement.place}: {reason}", str(name))
             case "throw":
-                code, description, details = (evaluator.text(statement, part) for part in ("code", "desc", "details"))
+                code, description, details = (
+                    masked(evaluator.value(statement, part)) for part in ("code", "desc", "details")
+                )
                 # Of several inputs that have no value, any one might have done.
                 missing = None if any(self._missing[:-1]) else self._missing[-1]
                 raise thrown(statement.place, code, description, details, missing)

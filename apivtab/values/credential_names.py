@@ -17,7 +17,7 @@ _CREDENTIAL_FIELD = (
 _OPAQUE = r"(?=.*\d)(?=.*[A-Za-z])[^\s/]{6,}|\S{16,}"
 _DESCRIPTIVE_FIELD = (
     r".*(?:type|expir|lifetime|ttl|url|uri$|endpoint|host|domain|server|instance|region|name$|scope|count$|total).*"
-    r"|status|success|ok|error|message|version|(?!sid$|.*(?:sess|token)).*id"
+    r"|.*(?:error|message|msg|reason|detail|description|status).*|success|ok|version|(?!sid$|.*(?:sess|token)).*id"
 )
 
 

@@ -81,9 +81,13 @@ def first_unset(text: Text) -> Piece | None:
     return next((piece for piece in text if piece.origin is Origin.UNSET), None)
 
 
+def masked(text: Text) -> str:
+    return "".join([MASK if piece.secret else piece.text for piece in text])
+
+
 def shown(text: Text) -> str:
     """For a message: short, quoted, and without its secrets."""
-    whole = "".join([MASK if piece.secret else piece.text for piece in text])
+    whole = masked(text)
     return repr(whole if len(whole) <= 200 else f"{whole[:200]}...")
 
 

@@ -83,6 +83,7 @@ FAILURES = [
     ),
     wire("{}\r\n\r\n"),
     wire("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n{}\r\n"),
+    wire("HTTP/1.1 400 No\r\n {}\r\nContent-Length: 0\r\n\r\n"),
     HANG_UP,
 ]
 
@@ -282,7 +283,9 @@ def test_the_token_of_a_scripts_login_is_a_secret_under_any_name(api, start_api,
     assert_clean("".join(f"{seen.target} {seen.headers} {seen.body}" for seen in other.requests))
 
 
-@pytest.mark.parametrize(("path", "field"), [("login", "account_id"), ("login", "token_type"), ("project", "key")])
+@pytest.mark.parametrize(
+    ("path", "field"), [("login", "account_id"), ("login", "token_type"), ("login", "reason"), ("project", "key")]
+)
 def test_other_fields_of_an_earlier_reply_are_shown(api, connect, path, field):
     api.route(f"/{path}", {field: "north-7"})
     with pytest.raises(apivtab.Error, match=r"404.*/t\?a=north-7"):
@@ -329,3 +332,32 @@ def test_an_address_from_sql_gets_only_the_custom_parts_that_cannot_be_credentia
     assert con.execute("SELECT id FROM t WHERE uri = ?", [f"{api.url}/t"]).fetchall() == [(1,), (2,)]
     (seen,) = api.requests
     assert (seen.target, seen.headers["Accept-Language"], seen.headers["X-A"]) == ("/t?units=metric", "de", None)
+
+
+def test_a_login_in_the_uri_option_serves_that_origins_links_alone(api, start_api, connect):
+    other = start_api()
+    api.route("/t", Answer(ROWS, headers={"Link": f'<{api.url}/more>; rel="next"'}))
+    api.route("/more", Answer("", 302, {"Location": f"{other.url}/t"}))
+    other.route("/t", {"rows": [{"id": 3}]})
+    uri = f"{api.url.replace('//', '//ada:dummy@')}/t"
+    assert ids(connect(t=rsd("id:integer", RepeatElement="/rows"), options={"URI": uri})) == [1, 2, 3]
+    sent = [seen.headers["Authorization"] for seen in (*api.requests, *other.requests)]
+    assert sent == ["Basic YWRhOmR1bW15", "Basic YWRhOmR1bW15", None]
+
+
+@pytest.mark.parametrize(
+    ("text", "where"),
+    [
+        (table_file("API/t?k=[_input.api_key]", '<input name="api_key"/>'), f"WHERE api_key = '{PLAIN}'"),
+        (table_file("API/cookie"), ""),
+        (table_file(get='<api:throw code="x" desc="[_connection.token | substring(0, 12)] is wrong"/>'), ""),
+    ],
+    ids=["an input", "a cookie", "a throw"],
+)
+def test_other_ways_into_a_message_are_masked_too(api, connect, text, where):
+    api.route("/t", {"errors": [f"{PLAIN} is wrong"]})
+    api.route("/cookie", Answer("", 302, {"Location": "/t", "Set-Cookie": f"sid={PLAIN}; Path=/"}))
+    con = connect(t=text, options={"token": f"{HALVES[0]}-another"})
+    with pytest.raises(apivtab.Error, match=r"\*\*\* is wrong") as caught:
+        con.execute(f"SELECT id FROM t {where}").fetchall()
+    assert_clean(str(caught.value))

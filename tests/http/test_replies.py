@@ -201,5 +201,5 @@ def test_urllib3_never_has_the_address_to_log(api, table, caplog):
     with caplog.at_level("DEBUG", "urllib3"):
         assert ids(table(AuthScheme="ApiKey", ApiKeyName="k", ApiKey="dummy-key", ApiKeyIn="query")) == [1, 2]
     assert api.calls == ["/t?k=dummy-key"]
-    assert "Failed to parse headers" in caplog.text
+    assert "Starting new HTTP connection" in caplog.text
     assert "dummy-key" not in caplog.text
