@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote_plus
 
 from apivtab.profile.options import Options
-from apivtab.values.credential_names import is_credential_field, sounds_secret
+from apivtab.values import credential_names
 from apivtab.values.secrets import Secrets
 
 # Tokens that say what they are: JWTs, and those of Stripe, OpenAI, GitHub, GitLab, Slack, Google and Telegram.
@@ -29,7 +29,6 @@ _SHORTEST_VAGUE_CREDENTIAL = 16
 _SHORTEST_DISTINCT_SECRET = 12
 _SHORTEST_PASSWORD = 4
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=~-]{20,}", re.ASCII)
-_SECRET_HEADER = re.compile(r"auth(?!or(?:ity)?\b)|session|[cx]srf|jwt|signature|pass(?!ive)", re.IGNORECASE)
 _WITH_SCHEME = re.compile(r"([A-Za-z][A-Za-z-]{1,23}) +(\S.*)", re.DOTALL)
 _IN_WORD = r"""[^\s/?&="'<>:,;]"""
 
@@ -56,7 +55,8 @@ def is_credential(name: str, value: str = "") -> bool:
     name = name.lower().lstrip("$")
     if name in ("code", "sid", "session"):
         return len(value) >= _SHORTEST_VAGUE_CREDENTIAL
-    return (name == "pat" or is_credential_field(name) or sounds_secret(name)) and not _HARMLESS.fullmatch(name)
+    is_named = credential_names.is_credential_field(name) or credential_names.sounds_secret(name)
+    return (name == "pat" or is_named) and not _HARMLESS.fullmatch(name)
 
 
 def is_secret_value(name: str, value: str) -> bool:
@@ -68,7 +68,8 @@ def is_secret_value(name: str, value: str) -> bool:
 def is_secret_header(name: str, value: str) -> bool:
     """APIs name their headers as they like, so a value that looks random counts too."""
     is_odd = TOKEN.search(value) or _OPAQUE.fullmatch(value) or value.lower().startswith("bearer ")
-    return bool(is_odd or _SECRET_HEADER.search(name)) or is_credential(name, value)
+    is_named = credential_names.is_secret_header(name) or re.search("(?i)pass(?!ive)", name)
+    return bool(is_odd or is_named) or is_credential(name, value)
 
 
 def split_scheme(name: str, value: str) -> tuple[str, str]:

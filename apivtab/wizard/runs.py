@@ -57,6 +57,11 @@ class Run(Struct, kw_only=True):
         """The replies that gave rows."""
         return [reply for reply, rows in zip(self.replies, self.pages, strict=True) if rows]
 
+    def stated_total(self) -> int | None:
+        if not (self.exchange and self.filled):
+            return None
+        return self.exchange.pages.read(self.filled[0], None).facts.count_at(self.exchange.pager.total_path)
+
     def last_page(self) -> Page | None:
         """The last reply as the table reads it, whatever paging made of that. None if it is a failure."""
         if self.exchange and self.replies and (reply := self.replies[-1]).ok:

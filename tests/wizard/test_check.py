@@ -231,3 +231,34 @@ def test_a_secret_that_the_api_echoes_is_not_shown(api, profile):
     api.route("/t", lambda seen: [{"id": seen.query["token"]}])
     ran = run("check", "-v", "-p", profile(t=rsd("id:integer", URI="API/t?token={token}")), "-o", "token=hunter22")
     assert "'***'" in ran.out and "hunter22" not in ran.out + ran.err
+
+
+LONG = [{"id": n, "state": "open" if n % 3 else "closed", "day": f"2020-01-{n % 28 + 1:02}"} for n in range(1003)]
+
+
+@pytest.mark.parametrize(
+    ("column", "kind", "filter", "keep"),
+    [
+        ("day", "date", "since:>=", lambda row, query: row["day"] <= query.get("since", "9")),
+        ("state", "string", "state", lambda row, query: row["state"] == query.get("state", "open")),
+    ],
+)
+def test_lost_rows_show_in_the_first_pages_of_a_long_table(check, column, kind, filter, keep):
+    attr = f'<attr name="{column}" xs:type="{kind}" other:xPath="{column}" other:filter="{filter}"/>'
+    answer = listing(keep, LONG, lambda _, found: {"total": len(found)})
+    ran = check(table(KEY, attr, pagetotalpath="/total", **OFFSETS), answer)
+    assert ran.code == 1 and "error: rows are lost" in ran.out and f'"{column}"' in ran.out
+
+
+@pytest.mark.parametrize("settings", [{}, {"pagetokenpath": "/nxt", "pagetokenparam": "offset"}])
+def test_a_next_cursor_that_the_file_does_not_follow_is_lost_rows(check, settings):
+    def answer(seen):
+        start = int(seen.query.get("offset", "c0")[1:] or 0) if settings else 0
+        return {"items": LONG[start : start + 7], "next": None if start else "c7"}
+
+    ran = check(table(KEY, **settings), answer)
+    assert ran.code == 1 and "rows are lost" in ran.out and "/json/next" in ran.out
+
+
+def test_an_orders_total_is_no_count_of_its_lines(check):
+    assert check(table(KEY), {"id": 1, "total": 129, "currency": "EUR", "items": LONG[:3]}).code == 0

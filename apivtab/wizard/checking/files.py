@@ -8,7 +8,7 @@ from apivtab.profile import GivenOptions, ProfileSource
 from apivtab.profile.description import Description, describe, table_name
 from apivtab.profile.files import ProfileFiles, find_profile
 from apivtab.scan import Source, Table
-from apivtab.wizard.credentials import is_credential
+from apivtab.wizard.credentials import is_secret_value
 from apivtab.wizard.draft import Finding, Level
 from apivtab.wizard.folders import Folder, root_of, table_path
 from apivtab.wizard.trial import Trial
@@ -107,7 +107,7 @@ def _written_secrets(description: Description, table: str) -> Iterator[Finding]:
     advice = "seems to be a secret, written into the file. Put {name} in its place, and give that as an option."
     for text, place in description.usage.constants("uri"):
         for name, value in _LITERAL_PAIR.findall(text):
-            if is_credential(name, value):
+            if is_secret_value(name, value):
                 yield finding_of(f"{place}: the value of {name} {advice}", table, "warning")
     for text, place in description.usage.constants("header:value"):
         if _LITERAL_LOGIN.fullmatch(text.strip()):

@@ -11,7 +11,7 @@ from apivtab.paging.facts import is_header
 from apivtab.scan.exchange import Exchange
 from apivtab.wizard.checking.subject import Subject
 from apivtab.wizard.draft import Finding
-from apivtab.wizard.inference import guess_paging, trees
+from apivtab.wizard.inference import Guess, guess_paging, trees
 from apivtab.wizard.inference.guesses import is_usual_size
 from apivtab.wizard.inference.hints import LINK_HEADER, POSITION_OFFSET, SIZE, envelope, hints_in
 from apivtab.wizard.names import folded
@@ -26,7 +26,7 @@ _MOST_GUESSES = 4
 
 def check_paging(subject: Subject, *, compare: bool = True) -> Iterator[Finding]:
     exchange = subject.base.exchange
-    if exchange is None or not subject.base.replies:
+    if exchange is None or not subject.base.replies or (subject.base.error and not subject.base.rows):
         return
     yield from _unmatched_paths(subject, exchange)
     if not compare:
@@ -84,6 +84,10 @@ def _other_paging(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
         guesses = guess_paging(draft, last) if len(filled) == 1 else []
     except Error:
         return
+    if len(filled) == 1 and (parameter := exchange.settings.get("pagetokenparam")):
+        # The file may have the right parameter, and the wrong path.
+        own = [{"pagetokenpath": hint.path, "pagetokenparam": parameter} for hint in hints.cursors[:1]]
+        guesses = [*(Guess(paging=paging, summary="") for paging in own), *guesses]
     setting = next((name for name in _UNPAGED if name in exchange.settings), "")
     for guess in guesses[:_MOST_GUESSES] if not subject.table.endpoint.usage.pages_itself else ():
         first = subject.run(1, settings=_UNPAGED | guess.paging)
@@ -100,7 +104,9 @@ def _other_paging(subject: Subject, exchange: Exchange) -> Iterator[Finding]:
             return
     # A last page often carries a cursor, and one that was followed to an empty page has had its answer.
     is_last = filled[-1] is base.replies[-1]
-    ignored = [*hints.cursors, *hints.last_pages[: len(filled) - 1], *(() if is_last else (*hints.links, *hints.more))]
+    is_unpaged = len(base.replies) == 1 and records > 1 and not any(map(exchange.settings.get, _END_MARKS))
+    ignored = [hint for hint in hints.cursors if not (is_unpaged and folded(hint.name).startswith("next"))]
+    ignored += [*hints.last_pages[: len(filled) - 1], *(() if is_last else (*hints.links, *hints.more))]
     for hint in [hint for hint in hints.signs_of_more(records) if hint not in ignored][:1]:
         message = (
             f"rows are lost: the table ends after {len(base.rows):,} rows, but {hint.path.lstrip('!')} in the "

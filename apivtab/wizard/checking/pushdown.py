@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from apivtab.errors import ApiError, ReplyError
 from apivtab.profile import Column
-from apivtab.scan.binding import keys_of
+from apivtab.scan.binding import Key, keys_of
 from apivtab.scan.comparisons import check_order
 from apivtab.scan.plan import Plan, Term
 from apivtab.scan.pushdown import targets_for, typed
@@ -21,6 +21,8 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 }  # fmt: skip
 # What an API that shows only the one by default would be hiding.
 _OPPOSITES: dict[SqlValue, SqlValue] = {"open": "closed", "active": "inactive", "published": "draft", 0: 1, 1: 0}
+_MOST_VALUES = 6
+_ENOUGH_FOR_AN_ORDER = 5
 
 
 class _Case(NamedTuple):
@@ -60,7 +62,7 @@ def _cases(subject: Subject, at: int, column: Column) -> Iterator[_Case]:
         odd = max(common, key=lambda value: (not str(value).isalnum(), not str(value).islower(), value != common[0]))
         unseen = [_OPPOSITES[common[0]]] if len(common) == 1 and common[0] in _OPPOSITES else []
         unseen += [value for text in parameter.values if (value := typed(column, text)) not in common][:3]
-        for rank, value in enumerate(dict.fromkeys([common[0], *unseen, odd, *common[1:3]])):
+        for rank, value in enumerate(dict.fromkeys([common[0], *unseen, odd, *common[1:_MOST_VALUES]])):
             yield _Case(at, "=", value, rank)
     for side in "><":
         for sign in [sign for sign in (f"{side}=", side) if targets_for(column, sign)][:1]:
@@ -70,10 +72,8 @@ def _cases(subject: Subject, at: int, column: Column) -> Iterator[_Case]:
 
 
 def _try_filter(subject: Subject, case: _Case) -> Iterator[Finding]:
-    base, endpoint, column = subject.base, subject.table.endpoint, subject.base.columns[case.at]
-    plan = Plan((), (Term("send", endpoint.columns.index(column), case.operator, is_literal=True),))
-    pushed = next(keys_of(endpoint, plan, [case.value]), ())
-    if not pushed:
+    base, column = subject.base, subject.base.columns[case.at]
+    if not (pushed := _pushed(subject, case)):
         return
 
     def holds(value: SqlValue) -> bool:
@@ -86,7 +86,7 @@ def _try_filter(subject: Subject, case: _Case) -> Iterator[Finding]:
         run = subject.run(pages, pushed=pushed)
         found = [row for row in run.rows if holds(row[case.at])]
         lost = subject.absent(expected, found)
-        lost = lost if run.complete else _passed_over(subject, expected, found, lost)
+        lost = lost if run.complete else _passed_over(subject, expected, found, run.rows)
         is_open = not run.complete and not lost and bool(subject.absent(expected, found))
         if run.error or not is_open:
             break
@@ -102,7 +102,7 @@ def _try_filter(subject: Subject, case: _Case) -> Iterator[Finding]:
             f"{subject.example(lost[0])}. Mend or remove the filter."
         )
         yield subject.finding("error", message, column=column.name)
-    elif hidden and base.complete:
+    elif hidden and (base.complete or _is_narrowed(subject, case)):
         message = (
             f'rows are lost: without a filter on "{column.name}" the API leaves out rows that {where} finds, such as '
             f"the one with {subject.example(hidden[0])}. Give the column the default that asks for all rows."
@@ -121,14 +121,35 @@ def _try_filter(subject: Subject, case: _Case) -> Iterator[Finding]:
         yield subject.finding("warning", message, column=column.name)
 
 
-def _passed_over(subject: Subject, expected: list[Row], found: list[Row], lacking: list[Row]) -> list[Row]:
-    """Of a reading that stopped early, the rows that it has gone past, if it keeps the order of the unfiltered one."""
-    lacks = set(lacking)
-    present = [row for row in expected if row not in lacks]
-    in_step = all(not subject.absent([ours], [theirs]) for ours, theirs in zip(present[:50], found, strict=False))
-    if len(present) < 2 or not in_step:
-        return []
-    return [row for row in expected[: expected.index(present[-1])] if row in lacks]
+def _pushed(subject: Subject, case: _Case) -> Key:
+    endpoint = subject.table.endpoint
+    term = Term("send", endpoint.columns.index(subject.base.columns[case.at]), case.operator, is_literal=True)
+    return next(keys_of(endpoint, Plan((), (term,)), [case.value]), ())
+
+
+def _is_narrowed(subject: Subject, case: _Case) -> bool:
+    """Whether the API states the same total with no filter as for the one value that its first pages have."""
+    total = subject.base.stated_total()
+    pushed = _pushed(subject, case._replace(operator="=", value=subject.base.rows[0][case.at]))
+    if not (total and pushed) or total % 1000 == 0:  # A round total may be as far as the API counts.
+        return False
+    return subject.run(1, pushed=pushed).stated_total() == total
+
+
+def _passed_over(subject: Subject, expected: list[Row], found: list[Row], read: list[Row]) -> list[Row]:
+    """Of a reading that stopped early, the rows that it has gone past, if it keeps the order of the unfiltered one.
+
+    The rows that match show that order or, where the API sent others in their place, all that it sent.
+    """
+    for ours, theirs, enough in ((expected, found, 2), (subject.base.rows, read, _ENOUGH_FOR_AN_ORDER)):
+        lacks = set(subject.absent(ours, theirs))
+        present = [row for row in ours if row not in lacks]
+        in_step = all(not subject.absent([one], [other]) for one, other in zip(present[:50], theirs, strict=False))
+        if len(present) >= enough and in_step:
+            lost = lacks.intersection(expected)
+            if passed := [row for row in ours[: ours.index(present[-1])] if row in lost]:
+                return passed
+    return []
 
 
 def _try_sort(subject: Subject, at: int, descending: bool) -> Iterator[Finding]:

@@ -33,6 +33,7 @@ _BACKWARD = re.compile(r"prev|before|^start|^first|^self|^current")
 _MORE = re.compile(f"{paging_words.MORE}|{paging_words.VAGUE_MORE}")
 _NO_MORE = re.compile(f"{paging_words.NO_MORE}|{paging_words.VAGUE_NO_MORE}")
 _TOTAL = re.compile(f"{paging_words.TOTAL}|{paging_words.VAGUE_TOTAL}")
+_OF_A_BILL = ("currency", "subtotal", "tax")
 _OTHER_COUNTS = re.compile(r"shards|clusters|facets?|facet\w+|aggregations|stats|statistics|usage|quota|ratelimit")
 _LAST_PAGE = re.compile(f"{paging_words.LAST_PAGE}|{paging_words.VAGUE_LAST_PAGE}")
 
@@ -79,8 +80,10 @@ def hints_in(draft: Draft, sample: Sample) -> Hints:
     hints = Hints()
     if link := Facts("", Headers(sample.headers.items()), 0, {}).at(LINK_HEADER):
         hints.links.append(Hint(LINK_HEADER, "next", link))
-    for hint in envelope(draft, sample):
+    around = list(envelope(draft, sample))
+    for hint in around:
         _sort(hint, hints)
+    hints.totals = [hint for hint in hints.totals if not _is_money(hint, around)]
     for name, value in sample.headers.items():
         if name == "content-range":
             hints.totals.append(Hint("header:Content-Range", "total", value.rpartition("/")[2]))
@@ -90,6 +93,12 @@ def hints_in(draft: Draft, sample: Sample) -> Hints:
     hints.totals.sort(key=lambda hint: -(hint.number or 0))
     hints.cursors.sort(key=lambda hint: "next" not in hint.path.lower())
     return hints
+
+
+def _is_money(total: Hint, around: list[Hint]) -> bool:
+    """As the total of an order whose lines are the rows."""
+    beside = {folded(hint.name) for hint in around if hint.path.rpartition("/")[0] == total.path.rpartition("/")[0]}
+    return folded(total.name) == "total" and "id" in beside and not beside.isdisjoint(_OF_A_BILL)
 
 
 def _sort(hint: Hint, hints: Hints) -> None:
