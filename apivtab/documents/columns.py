@@ -1,5 +1,6 @@
 """Turning a whole column of nodes into SQLite's values, a page at a time."""
 
+import re
 from collections.abc import Callable
 from types import NoneType
 from typing import Any
@@ -8,7 +9,7 @@ import msgspec
 
 from apivtab.documents.instants import instants_reader
 from apivtab.documents.shape import Field, Row
-from apivtab.values.types import DOUBLE_DIGITS, MAX_INTEGER, MIN_INTEGER, ValueType, text_reader
+from apivtab.values.types import DOUBLE_DIGITS, MAX_INTEGER, MIN_INTEGER, SqlValue, ValueType, text_reader
 
 Convert = Callable[[list[Any]], list[Any]]
 BOOLEANS = {True: 1, False: 0, None: None}
@@ -62,10 +63,23 @@ def from_markup(kind: ValueType) -> Convert:
     return column
 
 
+def _also_with_slashes(read: Callable[[str], SqlValue]) -> Callable[[str], SqlValue]:
+    """2020/01/07 has one meaning only, and as text it would sort after every ISO date of its year."""
+
+    def read_either(text: str) -> SqlValue:
+        value = read(text)
+        if value is not text or not re.match(r"\d{4}/\d\d/", text):
+            return value
+        dashed = text.replace("/", "-", 2)
+        return text if (value := read(dashed)) is dashed else value
+
+    return read_either
+
+
 def _from_texts(kind: ValueType) -> Convert:
     if kind.name == "string":
         return lambda texts: texts
-    read = text_reader(kind)
+    read = _also_with_slashes(text_reader(kind)) if kind.name in ("date", "datetime") else text_reader(kind)
     at_once = _AT_ONCE.get(kind.name) or instants_reader(kind)
 
     def dense(texts: list[str]) -> list[Any]:

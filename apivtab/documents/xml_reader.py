@@ -1,13 +1,16 @@
 """XML replies."""
 
+import re
 from typing import Any
+
+from msgspec.structs import replace
 
 from apivtab.documents import detection
 from apivtab.documents.base import TreeReader, fingerprint
 from apivtab.documents.columns import as_rows, from_markup
 from apivtab.documents.failures import VERDICTS, message_in, one_line, reported_failure
 from apivtab.documents.layout import Layout
-from apivtab.documents.paths import Path, Step, Steps
+from apivtab.documents.paths import Path, Step, Steps, parse_path
 from apivtab.documents.places import Place, Rows, scatter
 from apivtab.documents.shape import Page, Shape
 from apivtab.documents.xml_tree import MANY, Element, XmlTree, local_name, markup, outline, parse
@@ -19,7 +22,9 @@ class XmlReader(TreeReader):
     parallel = True
 
     def __init__(self, shape: Shape) -> None:
-        super().__init__(shape)
+        fields = tuple(replace(field, path=_with_attribute_step(field.path)) for field in shape.fields)
+        super().__init__(replace(shape, fields=fields, declared=tuple(map(_with_attribute_step, shape.declared))))
+        self._facts = {text: parse_path(_with_attribute_step(text)) for text in shape.facts}
         self._converters = [from_markup(field.kind) for field in shape.fields]
 
     def _read(self, body: bytes, charset: str | None) -> Page:
@@ -104,6 +109,11 @@ class _Texts:
             return None
         parent = None if nodes[0] is self._tree else nodes[0].getparent()
         return parent if parent is not None and list(parent.iterchildren(nodes[0].tag)) == nodes else None
+
+
+def _with_attribute_step(path: str) -> str:
+    """`link@href` can only mean `link/@href`, since no XML name holds an @."""
+    return re.sub(r"(?<=[\w\]])(?=@[\w:.-]+$)", "/", path)
 
 
 def describe(element: Element) -> str:

@@ -114,3 +114,13 @@ def test_instants_are_ordered_whatever_their_spelling():
     for a in ranks:
         for b in ranks:
             assert compare_instants(a, b) == (ranks[a] > ranks[b]) - (ranks[a] < ranks[b]), (a, b)
+
+
+def test_dates_with_the_year_first_and_slashes(select):
+    written = ["2020/01/07 10:00:00", "2020/01/07", "2020/02/30", "07/01/2020"]
+    assert select([{"at": text} for text in written], "at|datetime", "at|date") == [
+        ("2020-01-07 10:00:00", "2020-01-07"),
+        ("2020-01-07 00:00:00", "2020-01-07"),
+        ("2020/02/30", "2020/02/30"),
+        ("07/01/2020", "07/01/2020"),
+    ]

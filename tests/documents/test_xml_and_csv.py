@@ -26,6 +26,7 @@ def test_xml_rows(select, rows):
         ("m:title", ["media", None]),
         ("size", ["3", None]),
         ("size/@unit", ["kB", None]),
+        ("/feed/entry/size@unit", ["kB", None]),
         ("id", ["1", "2"]),
         ("tag", ["a", ""]),
         ("tag[1]", ["b", None]),
