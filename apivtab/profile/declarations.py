@@ -23,7 +23,10 @@ _KNOWN = {
 _mend = lru_cache(maxsize=256)(suggestion)
 # Most paths are of this form, and are left to be parsed when their table is read.
 _PLAIN_PATH = re.compile(r"(?:/?\w[\w.-]*+)++")
-_TARGET = re.compile(r"(.+?)(?:\s*:\s*((?:[<>]=?|==?)(?:\s*,\s*(?:[<>]=?|==?))*))?")
+_OPERATOR = r"(?:<>|[<>]=?|[=!]?=|(?:NOT )?(?:IN|LIKE)|IS(?: NOT)?)"  # In capitals: `id:in` is a name.
+_TARGET = re.compile(rf"(.+?)(?:\s*:\s*({_OPERATOR}(?:\s*,\s*{_OPERATOR})*))?")
+# IN is asked one value at a time. Other products' further operators are left to SQLite.
+_SENT_AS = {"=": "=", "==": "=", "IN": "=", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
 
 
 class Declaration(NamedTuple):
@@ -46,11 +49,12 @@ class Declaration(NamedTuple):
     @property
     def sent_names(self) -> set[str]:
         """The parameters and `{name}`s that its filters and sorts fill, in lower case."""
-        pairs = (pair for sort in self.sorts if sort for pair in sort.split("&") if "=" in pair)
-        return {
-            *(target.name.lower() for target in self.targets),
-            *(p.partition("=")[0].strip("{} ").lower() for p in pairs),
-        }
+        return {target.name.lower() for target in self.targets} | sort_names(self.sorts)
+
+
+def sort_names(sorts: tuple[str | None, str | None]) -> set[str]:
+    pairs = (pair for sort in sorts if sort for pair in sort.split("&") if "=" in pair)
+    return {pair.partition("=")[0].strip("{} ").lower() for pair in pairs}
 
 
 def read_declaration(element: Element, warnings: list[str]) -> Declaration:
@@ -107,7 +111,8 @@ def _targets(text: str, place: Place) -> tuple[Target, ...]:
         match = _TARGET.fullmatch(part) if len(part) < 500 else None
         if match is None or re.search(r"[<>=\s]", match[1]):
             raise place.fault(f'cannot read the filter "{part}". Write it as "name" or "name:>=,>", with = < <= > >=.')
-        operators = frozenset(sign.strip().replace("==", "=") for sign in (match[2] or "=").split(","))
+        signs = (sign.strip() for sign in (match[2] or "=").split(","))
+        operators = frozenset(_SENT_AS[sign] for sign in signs if sign in _SENT_AS)
         is_placeholder = match[1].startswith("{") and match[1].endswith("}")
         targets.append(Target(match[1][1:-1] if is_placeholder else match[1], operators, not is_placeholder))
     return tuple(targets)

@@ -144,13 +144,10 @@ class Table:
 
     def _parameter_named(self, name: str) -> int | None:
         name = name.removeprefix(f"{INPUT}.").removeprefix(f"{CONNECTION}.")
-        for index, column in enumerate(self.endpoint.columns):
-            if column.parameter and name in (
-                column.parameter.name,
-                *(t.name.lower() for t in column.parameter.targets),
-            ):
-                return index
-        return None
+        parameters = [(index, c.parameter) for index, c in enumerate(self.endpoint.columns) if c.parameter]
+        own = [index for index, parameter in parameters if parameter.name == name]
+        filling = [index for index, p in parameters if any(target.name.lower() == name for target in p.targets)]
+        return next(iter(own + filling), None)
 
     def _with_mend(self, error: MissingInput) -> str:
         written, index = error.name, self._parameter_named(error.name)
@@ -160,7 +157,8 @@ class Table:
             f"the option {name} (-o {name}=..., or {environment_prefix(self.source.profile.name)}{name.upper()})"
         )
         if index is not None and (parameter := (column := self.endpoint.columns[index]).parameter):
-            mend = f"Add WHERE {column.name} {(parameter.operators or '=')[0]} '...'"
+            spelt = column.name if column.name.isidentifier() else f'"{column.name}"'
+            mend = f"Add WHERE {spelt} {(parameter.operators or '=')[0]} '...'"
             return f"{message} {mend}, or set {as_option}." if parameter.role == "option" else f"{message} {mend}."
         usage = self.endpoint.usage
         hint = suggestion(name.rpartition(".")[2], usage.declared | usage.assigned | set(self.source.profile.options))

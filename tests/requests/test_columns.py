@@ -197,3 +197,23 @@ def test_escaped_brackets(api, connect):
     rows(connect(t=rsd("id", '<input name="x" xs:type="integer"/>', before=script)), "SELECT * FROM t(5)")
     assert api.requests[0].query == {"ids[]": "5", "f[a]": "1"}
     assert api.requests[0].json == {"ids": [5, "5"], "n": [1]}
+
+
+def test_operators_that_cannot_be_sent_are_left_to_sqlite(api, connect):
+    api.route("/t", [{"name": "ada"}, {"name": "bob"}])
+    name = '<attr name="name" other:xPath="name" other:filter="names:IN;search:LIKE,NOT LIKE;except:!=,&lt;&gt;"/>'
+    term = '<attr name="term" other:xPath="" other:filter="q:LIKE"/>'
+    con = connect(t=rsd(name, term, URI="API/t"))
+    assert values(con, "SELECT name FROM t WHERE name LIKE 'a%' AND name <> 'bob'") == ["ada"]
+    assert values(con, "SELECT name FROM t WHERE name = 'bob'") == ["bob"]
+    assert api.calls == ["/t", "/t?names=bob"]
+    for comparison in ("LIKE 'a%'", "= 'a'"):
+        with pytest.raises(apivtab.NotSupportedError, match="term"):
+            values(con, f"SELECT name FROM t WHERE term {comparison}")
+
+
+@pytest.mark.parametrize(("declared", "advice"), [("", '"firm.size"'), ('<input name="size"/>', "size")])
+def test_a_missing_value_is_asked_for_as_sql_spells_it(connect, declared, advice):
+    column = '<attr name="firm.size" other:xPath="size" other:filter="size:="/>'
+    with pytest.raises(apivtab.Error, match=f"Add WHERE {advice} = "):
+        values(connect(t=rsd(column, *filter(None, [declared]), URI="API/t?q=over%20{size}")))
