@@ -9,6 +9,7 @@ _QUOTED = r"""'[^']*'|"[^"]*\""""
 _SIGN = re.compile(f"{_QUOTED}|({'|'.join(OPERATORS)})")
 _OR = re.compile(rf"{_QUOTED}|(\|\|)")
 _AND = re.compile(rf"{_QUOTED}|(&&)")
+_WORD = re.compile(rf"{_QUOTED}|(?<=\s)(and|or)(?=\s)", re.IGNORECASE)
 
 
 def _split(outline: str, pattern: re.Pattern[str]) -> list[str]:
@@ -33,8 +34,10 @@ def is_met(condition: Text) -> bool:
         left, *rest = _split(part, _SIGN)
         return holds(operand(left), rest[0], operand("".join(rest[1:]))) if rest else is_true(operand(left))
 
+    outline = with_holes(condition)
+    # In `[genre] == rock and roll`, the word is text.
+    if len(_split(outline, _SIGN)) > 3:
+        outline = _WORD.sub(lambda found: {"and": "&&", "or": "||"}.get(found[0].lower(), found[0]), outline)
     # Lists, not generators: every operand must take its values from `refilled`, in order.
-    outcomes = [
-        [comparison(part) for part in _split(either, _AND)[::2]] for either in _split(with_holes(condition), _OR)[::2]
-    ]
+    outcomes = [[comparison(part) for part in _split(either, _AND)[::2]] for either in _split(outline, _OR)[::2]]
     return any(map(all, outcomes))
