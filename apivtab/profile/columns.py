@@ -2,13 +2,14 @@
 
 from apivtab.documents.paths import check_path, key_step
 from apivtab.errors import ProfileError
-from apivtab.profile.declarations import Declaration
+from apivtab.profile.declarations import Declaration, sort_names
 from apivtab.profile.description import Description, table_name
 from apivtab.profile.endpoint import PAGING_NAMES, Column, Endpoint, Parameter
 from apivtab.profile.options import Options
 from apivtab.profile.reserved import is_reserved
 from apivtab.script.names import CONNECTION, INPUT, NEXT
 from apivtab.script.placeholders import find_placeholders
+from apivtab.script.survey import reads_one_list
 from apivtab.script.usage import default_in
 from apivtab.values.types import ValueType
 
@@ -19,6 +20,7 @@ def build_endpoint(description: Description, options: Options, fixed_options: fr
     attrs, inputs, usage = description.attrs, description.inputs, description.usage
     columns = [builder.visible(attr, inputs.get(name)) for name, attr in attrs.items()]
     columns += [builder.hidden(declared) for name, declared in inputs.items() if name not in attrs and name != NEXT]
+    columns = [builder.with_sound_sorts(column) for column in columns]
     shown = _pseudo_columns(options, table_name(description.file))
     columns = [c._replace(hidden=False) if shown & {"*", c.name.lower()} else c for c in columns]
     columns += [builder.option(name) for name in builder.options_read if builder.is_option_column(name)]
@@ -95,6 +97,14 @@ class _Builder:
         parameter = Parameter(name, "option", shown, required=False, narrows=False, as_input=False, as_option=True)
         kind = ValueType("date" if name == "refdate" else "string")
         return Column(name, kind, None, hidden=True, parameter=parameter, echoes=True, typed=False)
+
+    def with_sound_sorts(self, column: Column) -> Column:
+        """Lists that are each in order are not so end to end, so there SQLite sorts."""
+        if not any(column.sorts):
+            return column
+        # A `{name}` lets the file send the sort to an outer call, whose order the inner ones keep.
+        is_steered = not sort_names(column.sorts).isdisjoint(self.placeholders)
+        return column if reads_one_list(self.usage.script.body, is_steered) else column._replace(sorts=(None, None))
 
     def _is_open(self, option: str) -> bool:
         """Whether a statement may give the option a value."""

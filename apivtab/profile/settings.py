@@ -12,10 +12,12 @@ _STRATEGY_SETTINGS = (
     *("pageurlpath", "pageurlbase", "pagetokenpath", "pagetokenparam", "pageoffsetparam", "pagenumberparam"),
     *("pagelastpath", "pagesizeparam", "pagetotalpath", "hasmorepath"),
 )
-PAGING_SETTINGS = (
-    *(*_STRATEGY_SETTINGS, "enablepaging", "pagesize", "errorpath", "retrypath", "notfound"),
-    *("onrepeat", "onshort", "onemptypage", "onemptycursor", "onmissingrows", "onbadreply", "onfailure"),
+# What counts as an error. Files written for other products set none, so options can.
+RULE_SETTINGS = (
+    *("errorpath", "retrypath", "notfound", "onrepeat", "onshort", "onemptypage", "onemptycursor", "onmissingrows"),
+    *("onbadreply", "onfailure"),
 )
+PAGING_SETTINGS = (*_STRATEGY_SETTINGS, "enablepaging", "pagesize", *RULE_SETTINGS)
 SETTINGS = (
     *(*ROW_PATH_SETTINGS, *PAGING_SETTINGS, "subrepeatelement", "datamodel", "format", "elementmappath"),
     *("elementmapname", "uri", "method", "contenttype", "data", "header:name", "header:value", "paramname"),

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from apivtab.http import Client, Reply, Request
 from apivtab.paging import Pager, Position, read_rules
 from apivtab.profile import Column, Endpoint, Options, Profile
-from apivtab.profile.settings import PAGING_SETTINGS, ROW_PATH_SETTINGS
+from apivtab.profile.settings import PAGING_SETTINGS, ROW_PATH_SETTINGS, RULE_SETTINGS
+from apivtab.scan.page_values import PageValues
 from apivtab.scan.pages import Pages, Read, format_of, shape_of
 from apivtab.scan.replies import Delivery, Order
 from apivtab.scan.requests import Requests
@@ -35,9 +37,9 @@ class Exchange:
         options = context.profile.options
         self.local_file = self._requests.local_file()
         self.pager = Pager(read_rules(settings)) if self.local_file else self._requests.pager(settings)
-        self.pages = Pages(
-            shape_of(call, settings, self.pager, wanted, context.endpoint.paths), self.pager, options.secrets.redact
-        )
+        shape = shape_of(call, settings, self.pager, wanted, context.endpoint.paths)
+        self._page_values = PageValues(call, shape.fields, context.endpoint.usage.columns)
+        self.pages = Pages(self._page_values.widened(shape), self.pager, options.secrets.redact)
 
     def order(self, position: Position) -> Order:
         context = self._context
@@ -50,6 +52,7 @@ class Exchange:
         try:
             if reply.ok:
                 read = self.pages.read(reply, delivery.page)
+                read = replace(read, rows=self._page_values.added_to(read.rows, read.facts))
             elif reply.status == 404 and may_be_absent and self._is_absence(request, reply):
                 read = self.pages.empty(reply)
             else:
@@ -85,8 +88,10 @@ def _settings_of(call: Call, own: Mapping[str, str], endpoint: Endpoint, options
     }
     sets_address = "uri" in usage.assigned
     has_row_path = any(name.partition("#")[0] in ROW_PATH_SETTINGS for name in settings)
-    names = ("datamodel", *(() if has_row_path else ROW_PATH_SETTINGS), *(() if sets_address else PAGING_SETTINGS))
-    for name in names if call.filtered else ():
+    names: tuple[str, ...] = RULE_SETTINGS if call.filtered or call.primary else ()
+    if call.filtered:
+        names += ("datamodel", *(() if has_row_path else ROW_PATH_SETTINGS), *(() if sets_address else PAGING_SETTINGS))
+    for name in names:
         if name not in usage.options_read and (value := options.get(name)):
             settings.setdefault(name, value)
     general = None if "format" in (*usage.options_read, *endpoint.placeholders) else options.get("format")

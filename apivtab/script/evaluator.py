@@ -97,7 +97,7 @@ class Evaluator:
         return self.text(statement, "value")
 
     def _is_input(self, name: Name) -> bool:
-        return name.item == INPUT or (not name.item and name.attr in self.usage.inputs)
+        return name.item == INPUT or (not name.item and name.attr in self.usage.inputs & self.usage.inputs_read)
 
     def _expand(self, template: Template) -> Text:
         if len(template) == 1:

@@ -29,4 +29,7 @@ class NextPage:
         current = first_page_default if self._current is None else self._current
         if self.value is None or first_unset(self.value) or plain(self.value) in ("", current):
             return None
+        # The file wrote a base before the reply's link or cursor, and the last page has left that empty.
+        if self.value[-1].replied and not self.value[-1].text and "://" in plain(self.value):
+            return None
         return tuple(p._replace(form=Form.LINK) if p.replied and p.form is Form.PLAIN else p for p in self.value)

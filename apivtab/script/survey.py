@@ -1,6 +1,6 @@
 """The part that each `call` plays in its script: which gives the rows, which is paged, which only logs in."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from apivtab.script.names import ANY, CONNECTION, INPUT, NEXT, Name, is_result_item, names_read, names_written
@@ -8,6 +8,7 @@ from apivtab.script.syntax import CONDITIONALS, FETCHING_OPS, SLEEP_OP, Script, 
 
 _BRANCHING = CONDITIONALS | {"select", "validate"}
 _IN_BULK = _BRANCHING | {"set", "text", "unset", "else", "case", "default", "try", "throw"}
+_ALTERNATIVES = ("else", "case", "default", "catch")
 _REQUEST = ("uri", "data", "paramvalue", "header:value")
 
 
@@ -95,7 +96,7 @@ class Survey:
             branches=any(statement.keyword in _BRANCHING for statement in inside),
             reads=frozenset(reads),
             undeclared_reads=frozenset(name for name in reads - self._own if not name.startswith(("_", ANY))),
-            paths=_declared_paths(around.script) if around.in_procedure else {},
+            paths=declared_paths(around.script) if around.in_procedure else {},
         )
         if call.procedure:
             within = _Around(call.procedure, True, emits, leads, nearest, around.in_primary)
@@ -129,6 +130,26 @@ class Survey:
         return Name("", "_index") not in read
 
 
+def reads_one_list(statements: tuple[Statement, ...], may_nest: bool) -> bool:
+    """Whether a run's rows all come from one call. With `may_nest`, calls inside it may add to its records."""
+
+    def lists(block: Iterable[Statement]) -> int:
+        return sum(map(lists_in, block))
+
+    def lists_in(statement: Statement) -> int:
+        instead = [child for child in statement.body if child.keyword in _ALTERNATIVES]
+        body = tuple(child for child in statement.body if child.keyword not in _ALTERNATIVES)
+        count = lists(body)
+        if statement.keyword == "enum":
+            count *= 2
+        elif statement.keyword == "call" and any(inner.keyword == "push" for inner in walk(body)):
+            own = lists(statement.procedure.body) if statement.procedure else 1
+            count = 2 if count and not may_nest else own
+        return max([count, *(lists(child.body) for child in instead)])
+
+    return lists(statements) <= 1
+
+
 def _stem(name: Name) -> Name:
     """The same for each way to write a variable, and for each of its slots."""
     return Name("" if name.item == INPUT or is_result_item(name.item) else name.item, name.attr.partition("#")[0])
@@ -146,6 +167,6 @@ def _own_pushes(statements: tuple[Statement, ...]) -> Iterator[Statement]:
             yield from _own_pushes(statement.body)
 
 
-def _declared_paths(script: Script) -> dict[str, str]:
+def declared_paths(script: Script) -> dict[str, str]:
     declared = (element.attributes for element in script.declarations)
     return {each.get("name", "").strip().lower(): each["xpath"] for each in declared if each.get("xpath")}

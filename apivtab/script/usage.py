@@ -10,7 +10,7 @@ from apivtab.script.formatters import CHANGING
 from apivtab.script.markup import Place
 from apivtab.script.names import ANY, AUTH, CONNECTION, INPUT, NEXT, Name, name_of, names_read, names_written, target_of
 from apivtab.script.oauth import TOKEN_FIELDS, TOKEN_OPTIONS
-from apivtab.script.survey import CallUsage, Survey
+from apivtab.script.survey import CallUsage, Survey, declared_paths
 from apivtab.script.syntax import TOKEN_OPS, Script, Statement, walk
 
 _BUILT_IN = frozenset(
@@ -48,10 +48,7 @@ class Usage(Flows):
         self.reads_auth = any(name.item == AUTH for name in self._reads)
         self.inputs_read = self._inputs_read()
 
-        is_read_from_reply = NEXT in self.mapped or any(
-            element.attributes.get("name", "").strip().lower() == NEXT and element.attributes.get("xpath")
-            for element in script.declarations
-        )
+        is_read_from_reply = NEXT in self.mapped or NEXT in declared_paths(script)
         self.pages_itself = is_read_from_reply or NEXT in self.assigned
         first_call = next((n for n, s in enumerate(self.statements) if s.keyword == "call"), len(self.statements))
         self.next_comes_late = is_read_from_reply or any(
@@ -103,9 +100,11 @@ class Usage(Flows):
         return [name for statement in statements for name in names_written(statement, self.declared)]
 
     def _inputs_read(self) -> set[str]:
-        read = {name.attr for name in self._reads if name.item == INPUT or (not name.item and name.attr in self.inputs)}
+        # Inside a call, the bare name of an input with a path means the reply's field.
+        pathless = self.inputs - declared_paths(self.script).keys()
+        read = {name.attr for name in self._reads if name.item == INPUT or (not name.item and name.attr in pathless)}
         outside_calls = (name for s in _outside_calls(self.script.body) for name in names_read(s, self.declared))
-        bare = self.columns - self.assigned | self._sent
+        bare = self.columns - self.assigned | self.inputs | self._sent
         read |= {name.attr for name in outside_calls if not name.item and name.attr in bare}
         if any(ANY in attr for attr in read):
             # `[_input.[_value]]`, in a loop over a list of names.

@@ -161,3 +161,13 @@ def test_sql_names_no_file(connect):
 )
 def test_origins(url, origin):
     assert origin_of(url) == origin
+
+
+def test_an_option_relaxes_an_error_for_a_file_that_does_not(api, connect):
+    api.route("/t", lambda seen: {"items": [{"id": 1}]} if seen.query["start"] == "1" else {"kind": "search"})
+    settings = {"URI": "API/t", "RepeatElement": "/items/", "pageoffsetparam": "start;1"}
+    lax = {"OnMissingRows": "empty"}
+    assert values(connect(t=rsd("id:integer", **settings), options=lax)) == [1]
+    for own, options in (({}, {}), ({"onmissingrows": "error"}, lax)):
+        with pytest.raises(apivtab.ReplyError, match="onmissingrows"):
+            values(connect(t=rsd("id:integer", **settings, **own), options=options))

@@ -9,6 +9,7 @@ import pytest
 import apivtab
 from support.profiles import rsd
 from support.scripts import call, numbered, rows, sets, values
+from support.server import Answer
 
 PUSH = "<api:push/>"
 
@@ -237,3 +238,41 @@ def test_an_oauth_op_never_spends_a_refresh_token(api, connect):
     with pytest.raises(apivtab.Error, match=r"t\.rsd:\d+: .*apivtab login"):
         rows(connect(t=rsd("id", get=script)))
     assert api.calls == []
+
+
+def test_a_login_that_answers_in_a_header(api, connect):
+    api.route("/login", Answer({"user": "ada"}, headers={"X-Session": "s-12345678"}))
+    api.route("/t", Answer([{"id": 1}, {"id": 2}], headers={"X-Left": "7"}))
+    login = sets("a", URI="API/login", ElementMapPath="header:X-Session", ElementMapName="session")
+    login += call(sets("b", URI="API/t", Header_Name="X-Session", Header_Value="[session]"), 'in="a"')
+    left = '<attr name="left" xs:type="integer" other:xPath="header:X-Left"/>'
+    assert rows(connect(t=rsd("id:integer", left, get=login + call(attributes='in="b"')))) == [(1, 7), (2, 7)]
+    assert api.requests[1].headers["X-Session"] == "s-12345678"
+
+
+SORTED = '<attr name="n" xs:type="integer" other:xPath="n" other:sortasc="sort=up"/>'
+ODD, EVEN = (sets(URI=f"API/from/{start}") + call() for start in (1, 2))
+SEVERAL_LISTS = {
+    "in turn": ODD + EVEN,
+    "in a loop": f"""<api:enum range="1..2">{sets(URI="API/from/[_value]")}{call()}</api:enum>""",
+    "for each record": sets(URI="API/starts") + call(sets(URI="API/from/[n]") + call()),
+    "beside each record": sets(URI="API/one") + call("<api:push/>" + sets(URI="API/rest") + call()),
+}
+
+
+@pytest.mark.parametrize("lists", SEVERAL_LISTS)
+def test_rows_of_several_lists_are_sorted_by_sqlite(api, connect, lists):
+    replies = {"from/1": [1, 3], "from/2": [2, 4], "starts": [1, 2], "one": [3], "rest": [1, 2, 4]}
+    for path, numbers in replies.items():
+        api.route(f"/{path}", [{"n": n} for n in numbers])
+    con = connect(t=rsd(SORTED, get=SEVERAL_LISTS[lists]))
+    assert values(con, "SELECT n FROM t ORDER BY n LIMIT 3") == [1, 2, 3]
+    assert not any(seen.query for seen in api.requests)
+
+
+def test_a_sort_reaches_whichever_call_is_chosen(api, connect):
+    api.route("/from/*", [{"n": 1}])
+    either = f'<api:check attr="_input.odd">{ODD}<api:else>{EVEN}</api:else></api:check>'
+    con = connect(t=rsd(SORTED, '<input name="odd"/>', get=either))
+    assert values(con, "SELECT n FROM t('y') ORDER BY n") == values(con, "SELECT n FROM t ORDER BY n") == [1]
+    assert api.calls == ["/from/1?sort=up", "/from/2?sort=up"]

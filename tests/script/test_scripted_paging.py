@@ -4,10 +4,14 @@ import apivtab
 from apivtab.script.statements import Executor
 from support.profiles import rsd
 from support.scripts import call, numbered, rows, sets, values
+from support.server import Answer
 
 PUSH = "<api:push/>"
 NEXT = '<input name="rows@next"/>'
-MAPPED = sets(ElementMapPath="/json/{}", ElementMapName="rows@next")
+
+
+def mapped(path):
+    return sets(ElementMapPath=path, ElementMapName="rows@next")
 
 
 @pytest.fixture
@@ -19,9 +23,11 @@ def pages(api):
         start = int(query.get("offset", query.get("after", "c0")[1:] or 0)) + 2 * (int(query.get("page", 1)) - 1)
         items = [{"id": n} for n in range(start, min(start + 2, 5))]
         if start + 2 >= 5:
-            return {"items": items, "more": False}
+            return {"items": items, "more": False, "tail": ""}
         link = f"/t?offset={start + 2}"
-        return {"items": items, "more": True, "cursor": f"c{start + 2}", "path": link, "url": api.url + link}
+        ways = {"cursor": f"c{start + 2}", "path": link, "tail": link[1:], "url": api.url + link}
+        headers = {"Link": f'<{api.url}/t>; rel="first", <{api.url}{link}>; rel="next"', "X-After": ways["cursor"]}
+        return Answer({"items": items, "more": True, **ways}, headers=headers)
 
     api.route("/t", page)
 
@@ -57,7 +63,7 @@ SPELLINGS = {
         f'<api:equals attr="more" value="true">{sets(rows_next="[p | add]")}</api:equals>',
     ),
     "last key": (sets(URI="API/t?offset=[rows@next]"), sets(rows_next="[id | add]")),
-    "cursor": (sets(URI="API/t?after=[rows@next]") + MAPPED.format("cursor"), ""),
+    "cursor": (sets(URI="API/t?after=[rows@next]") + mapped("/json/cursor"), ""),
     "cursor by name": (
         sets(URI="API/t?after=[rows@next | def()]", ElementMapPath="/json/cursor", ElementMapName="c"),
         sets(rows_next="[c | allownull]"),
@@ -67,9 +73,21 @@ SPELLINGS = {
         "",
         '<attr name="rows@next" other:xPath="/json/cursor"/>',
     ),
-    "full address": (on_first("API/t", "[_input.rows@next]") + MAPPED.format("url"), "", NEXT),
-    "full address with def": (sets(URI="[rows@next | def('API/t')]") + MAPPED.format("url"), ""),
-    "relative address": (on_first("API/t", "API/[rows@next]") + MAPPED.format("path"), "", NEXT),
+    "full address": (on_first("API/t", "[_input.rows@next]") + mapped("/json/url"), "", NEXT),
+    "full address with def": (sets(URI="[rows@next | def('API/t')]") + mapped("/json/url"), ""),
+    "relative address": (on_first("API/t", "API/[rows@next]") + mapped("/json/path"), "", NEXT),
+    "base before an empty link": (
+        on_first("API/t", "[rows@next]") + sets(ElementMapPath="/json/tail", ElementMapName="tail"),
+        sets(rows_next="API/[tail]"),
+    ),
+    "link header": (on_first("API/t", "[rows@next]") + mapped("header:Link#next"), "", NEXT),
+    "cursor in a header": (sets(URI="API/t?after=[rows@next]") + mapped("header:x-after"), ""),
+    "path without its root": (sets(URI="API/t?after=[rows@next]") + mapped("cursor"), ""),
+    "input with a path": (
+        sets(URI="API/t?after=[rows@next]"),
+        sets(rows_next="[cursor]"),
+        '<input name="cursor" other:xPath="/json/cursor"/>',
+    ),
     "packed": (sets(p="[rows@next | def('1') | split(',', 1)]", URI="API/t?page=[p]"), sets(rows_next="[p | add],x")),
 }
 
