@@ -15,8 +15,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from apivtab.scan import Table
+from apivtab.script.syntax import Statement
 from apivtab.sync.selection import Selection, without_values
-from apivtab.values.credential_names import sounds_secret
+from apivtab.values.credential_names import is_secret_header, sounds_secret
 
 # They change how rows arrive, or prove an identity that another option names.
 _SAME_ROWS = re.compile(
@@ -49,9 +50,11 @@ class Signer:
             if is_daily and "refdate" not in without_values(selection.sql).lower().partition(" from ")[2]:
                 options.setdefault("refdate", today.isoformat())
             values = [f"{name}={value}" for name, value in options.items()]
-            texts = _literal_texts(table)
-            settings += [profile.name, table.endpoint.name, values, texts, _columns(table)]
+            steps = _steps(table)
+            script = [(step.keyword, sorted(step.attributes.items()), len(step.body)) for step in steps]
+            settings += [profile.name, table.endpoint.name, values, script, _columns(table)]
             credentials += secret.items()
+            texts = _literal_texts(table, steps)
             self.may_hold_secret |= _holds_secret(table, selection, [*map(str, options.values()), *texts])
         account = _digest(credentials, b"" if _are_unguessable(credentials) else self._key) if credentials else ""
         self.fingerprint = Fingerprint(self.digest(settings), account)
@@ -63,11 +66,10 @@ class Signer:
         """Why this run may not get the same rows as that one."""
         no_key = f"the key {self._new_key} was missing or unreadable (keep that folder from run to run)"
         if self.fingerprint.settings != earlier.settings:
-            if self._new_key and self.may_hold_secret:
-                return no_key
-            return "the options, the filter or the profile have changed"
+            changed = "the options, the filter or the profile have changed"
+            return f"{no_key}, or {changed}" if self._new_key and self.may_hold_secret else changed
         if self.fingerprint.credentials != earlier.credentials and not same_account:
-            reason = no_key if self._new_key else "a secret option has changed"
+            reason = no_key if self._new_key and earlier.credentials else "a secret option has changed"
             return f"{reason}; --same-account says that the API shows the same rows as before"
         return None
 
@@ -114,11 +116,24 @@ def _columns(table: Table) -> list[object]:
     ]
 
 
-def _literal_texts(table: Table) -> list[str]:
-    """What the file's script sets, apart from headers: it decides what is asked for and how a reply is read."""
+def _steps(table: Table) -> list[Statement]:
+    """The statements that decide which rows come: not those that set paging, or a header with a credential."""
+    statements = table.endpoint.usage.statements
+
+    def setting(kind: str) -> list[Statement]:
+        return sorted((step for step in statements if kind in step.fixed("attr")), key=lambda step: step.fixed("attr"))
+
+    pairs = zip(setting("header:name"), setting("header:value"), strict=False)
+    secret = [value for name, value in pairs if is_secret_header(name.fixed("value") or "token")]
+    secret += [step for step in setting("header") if is_secret_header(f"{step.fixed('attr')} {step.fixed('value')}")]
+    return [step for step in statements if step not in secret and not step.fixed("attr").startswith("page")]
+
+
+def _literal_texts(table: Table, steps: list[Statement]) -> list[str]:
     usage = table.endpoint.usage
-    settings = (name for name in sorted(usage.assigned) if "header" not in name)
-    return [f"{name}={text}" for name in settings for text in usage.literal_text(name) if not name.startswith("page")]
+    settings = (name for name in sorted(usage.assigned) if "header" not in name and not name.startswith("page"))
+    written = [part for step in steps for text in step.attributes.values() for part in text if isinstance(part, str)]
+    return [*written, *(f"{name}={text}" for name in settings for text in usage.literal_text(name))]
 
 
 def _holds_secret(table: Table, selection: Selection, texts: list[str]) -> bool:

@@ -19,6 +19,11 @@ from apivtab.values.types import SqlValue, ValueType, declared_type
 
 _LITERAL = re.compile(r"""("[^"]*"|`[^`]*`|\[[^\]]*\])|('(?:[^']|'')*')|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _SUBQUERY = re.compile(r"\bSELECT\b|\bIN\s+[\w\"`\[]", re.IGNORECASE)
+_NOW = re.compile(
+    r"(>=?\s*(?:\w+\s*\(\s*)?)?"
+    r"(?:'now'|\bCURRENT_(?:DATE|TIME|TIMESTAMP)\b|\b(?:date|datetime|unixepoch|julianday)\s*\(\s*\))",
+    re.IGNORECASE,
+)
 _PARAMETER = re.compile(r"(?<![\w$])(?::(?!mark\b)\w+|[@$]\w+|\?)")
 
 
@@ -120,8 +125,8 @@ def select_table(
         columns=tuple(chosen),
         is_whole=not conditions,
         is_streamed=scans == 1 and not subqueries,
-        # A subquery that is checked here can let in a row that has not changed.
-        may_narrow=scans == 1 and subqueries <= len(varying),
+        # A subquery that is checked here can let in a row that has not changed, and so can the passing of time.
+        may_narrow=scans == 1 and subqueries <= len(varying) and not _widens_with_time(request.where or ""),
     )
 
 
@@ -199,6 +204,12 @@ def _varies(column: str, where: str) -> bool:
     """Whether the condition may give the column more than one value."""
     uses = re.findall(rf"(?i)(?<!\w){re.escape(column)}(?!\w)[\"`\]]?\s*(=|IS\b)?", where)
     return len(uses) != 1 or not uses[0] or re.search(r"(?i)\bOR\b", where) is not None
+
+
+def _widens_with_time(where: str) -> bool:
+    """A condition such as `> date('now', '-30 days')` only ever lets fewer rows in."""
+    is_negated = re.search(r"(?i)\b(?:NOT(?!\s+NULL)|CASE)\b", without_values(where)) is not None
+    return any(is_negated or not found[1] for found in _NOW.finditer(where))
 
 
 def _is_secret(table: Table, column: Column) -> bool:

@@ -197,8 +197,8 @@ def _insert(places: tuple[int, ...], rows: int) -> str:
 @contextlib.contextmanager
 def staging(target: Path, table: str, wait: float) -> Iterator[Stage]:
     """Only one sync at a time has a table's stage, and with it the right to publish that table."""
-    digest = hashlib.sha256(ascii(table.lower()).encode()).hexdigest()[:8]
-    stem = f"{target}-{re.sub('[^a-z0-9]', '_', table.lower())[:24]}-{digest}"
+    digest = hashlib.sha256(ascii((target.name, table.lower())).encode()).hexdigest()[:8]
+    stem = f"{target.with_name(target.name[:50])}-{re.sub('[^a-z0-9]', '_', table.lower())[:24]}-{digest}"
     with _locked(Path(f"{stem}.lock"), wait), contextlib.closing(Stage(Path(f"{stem}.sync"))) as stage:
         yield stage
 

@@ -187,3 +187,8 @@ def test_progress_has_rows_share_and_time_left(shop):
 def test_importing_apivtab_loads_only_the_function():
     code = "import apivtab, sys; print('apivtab.sync.run' in sys.modules); import apivtab.sync.run; print(apivtab.sync)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).startswith("False\n<function sync")
+
+
+def test_a_file_with_a_long_name_has_room_for_its_stage(shop):
+    shop.file = shop.file.with_name("x" * 240)
+    assert shop.sync().rows == 6 and shop.files == [shop.file.name]

@@ -301,3 +301,44 @@ def test_after_changes_and_failures_at_random_moments_a_quiet_run_leaves_the_api
             sync(shop)
     sync(shop)
     assert shop.sql("SELECT id, name FROM t") == [(item["id"], item["name"]) for item in shop.items]
+
+
+def header(name, value):
+    return f'<api:set attr="Header:Name#" value="{name}"/><api:set attr="Header:Value#" value="{value}"/>'
+
+
+@pytest.mark.parametrize(
+    ("settings", "fetched"),
+    [
+        (lambda n: {"before": header("Authorization", "Bearer x") + header("X-Org", n)}, 6),
+        (
+            lambda n: {
+                "get": f'<api:call op="jsonproviderGet"><api:if exp="[id] != {n}"><api:push/></api:if></api:call>'
+            },
+            6,
+        ),
+        (lambda n: {"pagesize": n, "pagesizeparam": "size"}, 1),
+        (lambda n: {"before": "<!-- a remark -->\n" * n}, 1),
+    ],
+)
+def test_a_change_to_the_script_voids_the_mark_if_it_may_change_the_rows(shop, settings, fetched):
+    for number in (1, 7):
+        shop.describe(**settings(number))
+        report = sync(shop)
+    assert report.fetched == fetched
+
+
+@pytest.mark.parametrize(
+    ("where", "is_sent"),
+    [
+        ("date(updated) < date('now')", False),
+        ("CURRENT_DATE > date(updated)", False),
+        ("NOT date(updated) >= date('now')", False),
+        ("name <> 'current_plan'", True),
+        ("date(updated) >= date('now', '-900 years')", True),
+    ],
+)
+def test_a_filter_that_lets_rows_in_as_time_passes_does_not_use_the_mark(shop, where, is_sent):
+    for _ in range(2):
+        report = sync(shop, where=where)
+    assert (report.fetched, bool(report.notes)) == ((1, False) if is_sent else (6, True))
