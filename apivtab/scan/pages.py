@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -158,6 +159,13 @@ def format_of(call: Call, own: str | None, option: str | None, sets_address: boo
 
 
 def sketch(read: Read) -> tuple[int, int]:
-    """Equal for pages with equal records. A value that all rows share may come from around them, so it is left out."""
-    columns = zip(*read.rows[:8], *read.rows[-8:], strict=True)
-    return read.facts.records, hash(tuple([values for values in columns if values.count(values[0]) < len(values)]))
+    """Equal for pages with equal records, in any order."""
+    rows, telling = read.rows, []
+    for place in range(len(rows[0]) if rows else 0):
+        values = frozenset(map(itemgetter(place), rows))
+        # A value that all rows share may come from around them.
+        if len(values) > 1:
+            telling.append(values)
+        if len(values) > len(rows) / 2 and telling:
+            break
+    return read.facts.records, hash(tuple(telling))

@@ -34,6 +34,15 @@ def test_the_same_records_again_are_an_error(api, connect, strategy, sql, total)
         con.execute(sql).fetchall()
 
 
+@pytest.mark.parametrize("sql", ["SELECT id FROM t", "SELECT count(*) FROM t"])
+def test_so_are_the_same_records_in_another_order(read, sql):
+    def page(seen):
+        return {"data": numbered(20)[:: -1 if seen.query["o"] == "20" else 1], "total": 40}
+
+    with pytest.raises(apivtab.PagingError, match="page 2 repeats the records of page 1"):
+        read(page, sql, **OFFSET)
+
+
 def test_a_server_that_starts_again_after_many_large_pages_is_noticed(read):
     def page(seen):
         start = (int(seen.query["p"]) - 1) % 12 * 20
