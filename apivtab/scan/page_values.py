@@ -12,14 +12,14 @@ from apivtab.script.host import Call
 from apivtab.script.items import Row
 from apivtab.values.types import converter
 
-_RELATIVE = re.compile(r"\w[\w.@/-]*")
+_RELATIVE = re.compile(r"(?:\$\.)?\w[\w.@/-]*")
 
 
 class PageValues:
     """`fields` end with the call's own. `columns` are the table's, which never stand for a value of the page."""
 
     def __init__(self, call: Call, fields: Sequence[Field], columns: Container[str]) -> None:
-        # Files write `meta/next` for `/json/meta/next`. Read from the row alone, it would end paging without a sign.
+        # `meta/next` and `$.meta.next` may start at the row or the root. A wrong guess would end paging unseen.
         mapped = {path for name, path in call.mapped.items() if call.primary and name not in columns}
         self._from_root = tuple(path for path in call.fields if path in mapped and _RELATIVE.fullmatch(path))
         first_own = len(fields) - len(call.fields)

@@ -116,6 +116,12 @@ def test_a_body_that_only_pushes_is_not_run_for_each_row(api, connect, spelling,
     assert len(taken) < 20
 
 
+def test_a_dollar_is_the_row_for_columns_and_the_root_for_the_cursor(connect, pages):
+    before = sets(URI="API/t?after=[rows@next]", JSONPath="$.items") + mapped("$.cursor")
+    column = '<attr name="id" xs:type="integer" other:xPath="$.id"/>'
+    assert values(connect(t=rsd(column, before=before))) == [0, 1, 2, 3, 4]
+
+
 def test_paging_can_be_turned_off(api, connect, pages):
     assert values(connect(t=table("page", EnablePaging="False"))) == [0, 1]
     assert api.calls == ["/t?page=1"]
