@@ -30,6 +30,8 @@ def test_nothing_is_sent_until_a_partition_is_computed(things, api):
     ("sql", "parameters", "kinds"),
     [
         (BY_KIND, np.array([1, 2]), ["1", "2"]),
+        (BY_KIND, np.array(["2020-01-07T10:00"], "datetime64[ns]"), ["2020-01-07 10:00:00"]),
+        (f"{BY_KIND} AND id > ?", np.array([[1, 0], [2, 0]]), ["1", "2"]),
         (f"{BY_KIND} AND id > ?", [("a", 0), ["b", 0]], ["a", "b"]),
         (BY_KIND.replace("?", ":k"), [{"k": "a"}], ["a"]),
     ],

@@ -6,6 +6,7 @@ from datetime import date
 import pandas as pd
 import polars as pl
 import pytest
+import sqlalchemy as sa
 from integrations.things import MISFIT
 
 import apivtab
@@ -56,6 +57,14 @@ def test_polars_reads_every_type_and_keeps_misfits(engine, things, through):
         assert frame.rows() == connection.execute("SELECT * FROM things").fetchall()
         assert (frame["n"].dtype, frame["price"].dtype) == (pl.Int64, pl.Float64)
         assert pl.read_database("SELECT * FROM odd", source).row(1) == (*MISFIT.values(), None)
+
+
+def test_polars_reads_a_select_of_a_reflected_table(engine):
+    things = sa.Table("things", sa.MetaData(), autoload_with=engine)
+    with engine.connect() as connection:
+        for query in (sa.select(things), sa.select(sa.func.max(things.c.day), things.c.at.label("moment"))):
+            assert pl.read_database(query, connection).rows() == connection.execute(query).all()
+        assert pl.read_database(sa.select(things), connection)["day"].dtype == pl.Date
 
 
 def test_the_manual_prints_what_it_shows(monkeypatch):

@@ -10,6 +10,7 @@ from typing import Any
 
 import dask.config
 import dask.dataframe
+import numpy
 
 import apivtab
 from apivtab.integrations.dask import vault
@@ -90,12 +91,14 @@ def _items(name: str, given: Iterable[Any]) -> list[Any]:
 def _bindings(item: Any) -> Bindings:
     if isinstance(item, Mapping):
         return {name: _plain(value) for name, value in item.items()}
-    return tuple(map(_plain, item if isinstance(item, list | tuple) else [item]))
+    return tuple(map(_plain, item if isinstance(item, list | tuple | numpy.ndarray) else [item]))
 
 
 def _plain(value: Any) -> Any:
-    """SQLite would take a NumPy scalar for a blob."""
-    return value.item() if type(value).__module__ == "numpy" else value
+    """SQLite would take a NumPy scalar for a blob, and NumPy gives a time in nanoseconds as an integer."""
+    if isinstance(value, numpy.datetime64) and isinstance(value.item(), int):
+        value = value.astype("datetime64[us]")
+    return value.item() if isinstance(value, numpy.generic) else value
 
 
 def _day(item: Any) -> str:

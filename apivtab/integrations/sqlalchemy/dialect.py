@@ -5,7 +5,7 @@
 
 import re
 import weakref
-from typing import Any
+from typing import Any, cast
 
 import apsw
 from sqlalchemy import Table, event, pool, type_coerce, types
@@ -23,11 +23,28 @@ _AUTOCOMMIT = "AUTOCOMMIT"
 _autocommitting: weakref.WeakSet[apivtab.Connection] = weakref.WeakSet()
 
 
+class _ConvertedCursor:
+    """Without the type codes of values that SQLAlchemy converts: polars would go by the code, and refuse a date."""
+
+    def __init__(self, cursor: apivtab.Cursor, converted: set[str]) -> None:
+        self._cursor = cursor
+        self.description = [
+            (name, None if name in converted else code, *rest) for name, code, *rest in cursor.description or ()
+        ]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cursor, name)
+
+
 class _ExecutionContext(SQLiteExecutionContext):
     def post_exec(self) -> None:
         cursor: Any = self.cursor
         if cursor.connection in _autocommitting:
             cursor.connection.commit()
+        selected = self.result_column_struct[0] if self.result_column_struct else ()
+        converted = {name for name, _, _, kind in selected if not isinstance(kind, types.String | types.NullType)}
+        if converted and cursor.description:
+            self.cursor = cast(Any, _ConvertedCursor(cursor, converted))
 
 
 class _Compiler(SQLiteCompiler):
