@@ -10,6 +10,7 @@ from apivtab.paging import Facts
 from apivtab.paging.facts import is_header
 from apivtab.script.host import Call
 from apivtab.script.items import Row
+from apivtab.script.names import NEXT
 from apivtab.values.types import converter
 
 _RELATIVE = re.compile(r"(?:\$\.)?\w[\w.@/-]*")
@@ -22,6 +23,7 @@ class PageValues:
         # `meta/next` and `$.meta.next` may start at the row or the root. A wrong guess would end paging unseen.
         mapped = {path for name, path in call.mapped.items() if call.primary and name not in columns}
         self._from_root = tuple(path for path in call.fields if path in mapped and _RELATIVE.fullmatch(path))
+        self._next_path = call.mapped.get(NEXT)
         first_own = len(fields) - len(call.fields)
         self._fields = [
             (index, field)
@@ -37,7 +39,13 @@ class PageValues:
     def added_to(self, rows: list[Row], facts: Facts) -> list[Row]:
         """The rows' own values come first: in XML, `header:` may be no more than a prefix."""
         for index, field in self._fields:
-            value = converter(field.kind)(facts.at(field.path))
+            value = converter(field.kind)(self._at(field.path, facts))
             if value is not None and all(row[index] is None for row in rows):
                 rows = [(*row[:index], value, *row[index + 1 :]) for row in rows]
         return rows
+
+    def _at(self, path: str, facts: Facts) -> object:
+        """To paging, `header:Link` is the next address. A script that takes the header apart needs all of it."""
+        if is_header(path) and "#" not in path and path != self._next_path:
+            return facts.headers.get(path.partition(":")[2].strip())
+        return facts.at(path)

@@ -81,6 +81,10 @@ SPELLINGS = {
         sets(rows_next="API/[tail]"),
     ),
     "link header": (on_first("API/t", "[rows@next]") + mapped("header:Link#next"), "", NEXT),
+    "link header taken apart": (
+        on_first("API/t", "[rows@next]") + sets(ElementMapPath="header:Link", ElementMapName="links"),
+        sets(rows_next="""[links | regexmatch('.*<(.+)>; rel="next"', 1)]"""),
+    ),
     "cursor in a header": (sets(URI="API/t?after=[rows@next]") + mapped("header:x-after"), ""),
     "path without its root": (sets(URI="API/t?after=[rows@next]") + mapped("cursor"), ""),
     "input with a path": (
