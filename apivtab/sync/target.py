@@ -72,7 +72,7 @@ def _began(db: apsw.Connection, stage: Path | None) -> bool:
         if "stage" not in db.db_names():
             # Only a new file takes the page size. Renaming a table must leave the views that name it as they are.
             db.execute("PRAGMA page_size = 16384; PRAGMA cache_size = -4000; PRAGMA legacy_alter_table = ON")
-            db.execute("ATTACH ? AS stage", [str(stage)])
+            db.execute("ATTACH ? AS stage; PRAGMA stage.cache_size = -256", [str(stage)])
         db.execute("BEGIN EXCLUSIVE")
     except apsw.BusyError:
         if db.in_transaction:
