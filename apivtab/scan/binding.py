@@ -1,6 +1,6 @@
 """Gives a plan its values: one binding for each scan that has to be made."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 from msgspec import Struct
@@ -26,14 +26,11 @@ class Binding(Struct, frozen=True):
     defaults: dict[str, str]  # The parameters that WHERE left at their default.
 
 
-def refuse_withheld(endpoint: Endpoint, plan: Plan, may_withhold: Callable[[str], bool]) -> None:
+def left_at_default(endpoint: Endpoint, plan: Plan) -> list[str]:
+    """The columns in use that decide which rows there are, and for which the plan sends no value."""
     sent = {term.column for term in plan.terms if term.use == "send"}
-    for column in (endpoint.columns[index] for index in plan.columns if index not in sent):
-        if column.parameter and not column.parameter.narrows and may_withhold(column.name):
-            raise NotSupportedError(
-                f"SQLite does not pass the subquery's values for {column.name} into the branches of an OR. "
-                "Write the subquery as a join, or the OR as a UNION."
-            )
+    unsent = (endpoint.columns[index] for index in plan.columns if index not in sent)
+    return [column.name for column in unsent if column.parameter and not column.parameter.narrows]
 
 
 def refuse_unsendable(endpoint: Endpoint, plan: Plan) -> None:

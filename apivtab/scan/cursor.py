@@ -10,7 +10,7 @@ from operator import itemgetter
 import msgspec
 
 from apivtab.errors import Error
-from apivtab.scan.binding import Argument, Key, keys_of, refuse_unsendable, refuse_withheld, rows_wanted
+from apivtab.scan.binding import Argument, Key, keys_of, left_at_default, refuse_unsendable, rows_wanted
 from apivtab.scan.comparisons import check_order, likeness, text_equals
 from apivtab.scan.fetching import Bookmark
 from apivtab.scan.join_keys import JoinKeys
@@ -93,7 +93,8 @@ class Cursor:
         statement.replies.check()
         join = statement.keys(self._table, plan)
         if not join.read:
-            refuse_withheld(self._table.endpoint, plan, statement.engine.may_withhold)
+            for column in left_at_default(self._table.endpoint, plan):
+                statement.engine.refuse_withheld(column)
         limit = rows_wanted(plan, arguments)
         if limit is not None:
             join.pace.limit = limit

@@ -31,9 +31,8 @@ class Engine:
         """The rows of its result that it asks for."""
         return None
 
-    def may_withhold(self, column: str) -> bool:
-        """Whether it gives the column a value that SQLite may fail to hand over."""
-        return False
+    def refuse_withheld(self, column: str) -> None:
+        """Raises if it gives the column a value that SQLite may fail to hand over."""
 
     def rehearse(self, seconds: float) -> bool:
         """Runs it again, nested, with cursors of the same Statement, and throws its rows away.

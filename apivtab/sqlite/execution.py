@@ -9,11 +9,11 @@ from typing import Any
 
 import apsw
 
-from apivtab.errors import Error
+from apivtab.errors import Error, NotSupportedError
 from apivtab.scan import Cursor, Engine, Statement, Table
 from apivtab.scan.supply import Unavailable
 from apivtab.sqlite.column_types import adapted
-from apivtab.sqlite.statements import final_limit, is_compared_with_subquery, is_in_row_value, reading_part
+from apivtab.sqlite.statements import final_limit, is_compared_with_subquery, is_in_row_value, reading_part, with_views
 
 Bindings = Sequence[Any] | Mapping[str, Any]
 
@@ -21,6 +21,7 @@ _HAS_EFFECTS = frozenset(
     {"random", "randomblob", "changes", "total_changes", "last_insert_rowid", "load_extension", "sqlite_log"}
 )
 _BUILT_IN = "SELECT name FROM pragma_function_list GROUP BY name HAVING min(builtin)"
+_VIEWS = "SELECT name, sql FROM sqlite_temp_master WHERE type = 'view'"
 _CALLS = ("Function", "PureFunc", "AggStep", "AggStep1")
 _STEPS_BETWEEN_CHECKS = 2000
 _RESULT, _PROGRAM, _QUERY_PLAN = range(3)  # As sqlite3_stmt_explain numbers them.
@@ -53,15 +54,18 @@ class AnyExecution(Engine, ABC):
     def limit(self) -> int | None:
         return final_limit(self.sql, self.bindings)
 
-    def may_withhold(self, column: str) -> bool:
+    def refuse_withheld(self, column: str) -> None:
         # SQLite shows nothing of a row value that is looked for in a compound SELECT or, if older, in VALUES.
-        if is_in_row_value(column, self.sql):
-            return True
+        if is_in_row_value(column, self._with_views):
+            raise NotSupportedError(
+                f"SQLite does not pass on the values that (..., {column}) IN (...) gives. Write the list as a join."
+            )
         # When SQLite splits an OR into scans, it gives them no term that has a subquery in it.
-        try:
-            return is_compared_with_subquery(column, self.sql) and "MULTI-INDEX OR" in self.query_plan()
-        except (Error, apsw.Error):
-            return True
+        if is_compared_with_subquery(column, self._with_views) and self._may_split_an_or():
+            raise NotSupportedError(
+                f"SQLite does not pass the subquery's values for {column} into the branches of an OR. "
+                "Write the subquery as a join, or the OR as a UNION."
+            )
 
     def rehearse(self, seconds: float) -> bool:
         return self._harmless_sql is None or self._run_through(self._harmless_sql, seconds)
@@ -76,6 +80,20 @@ class AnyExecution(Engine, ABC):
     @abstractmethod
     def _run_through(self, sql: str, seconds: float) -> bool:
         """Throws the rows away. False if it failed, or ran out of time."""
+
+    def _may_split_an_or(self) -> bool:
+        try:
+            return "MULTI-INDEX OR" in self.query_plan()
+        except (Error, apsw.Error):
+            return True
+
+    @cached_property
+    def _with_views(self) -> str:
+        """Its text, and that of the TEMP views that it names."""
+        try:
+            return with_views(self.sql, {row[0]: row[1] for row in self._rows(_VIEWS, (), _RESULT)})
+        except (Error, apsw.Error):
+            return self.sql
 
     @cached_property
     def _is_single_pass(self) -> bool:

@@ -7,7 +7,8 @@ import apsw
 
 _BLANK = r"(?:\s|--[^\n]*+|/\*.*?(?:\*/|\Z))*+"
 _IS_BLANK = re.compile(rf"(?:{_BLANK};)*{_BLANK}", re.DOTALL).fullmatch
-_SEMICOLON = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|(;)""", re.DOTALL)
+_QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/"""
+_SEMICOLON = re.compile(rf"{_QUOTED}|(;)", re.DOTALL)
 _FIRST_WORD = re.compile(rf"{_BLANK}(\w*)", re.DOTALL)
 _FINAL_LIMIT = re.compile(r"\bLIMIT\s+(\d+|\?|:\w+)(?:(?:\s+OFFSET\s|\s*,)\s*(\d+|\?|:\w+))?[\s;]*\Z", re.IGNORECASE)
 
@@ -29,12 +30,18 @@ def first_word(sql: str) -> str:
 
 def reading_part(sql: str) -> str:
     """The SELECT of a CREATE TABLE ... AS or an INSERT; any other statement as it is."""
-    start = (
-        re.search(r"\b(?:SELECT|WITH)\b", sql, re.IGNORECASE)
-        if first_word(sql) in ("CREATE", "INSERT", "REPLACE")
-        else None
-    )
-    return sql[start.start() :] if start else sql
+    if first_word(sql) in ("CREATE", "INSERT", "REPLACE"):
+        for match in re.finditer(rf"{_QUOTED}|\b(SELECT|WITH)\b", sql, re.DOTALL | re.IGNORECASE):
+            if match[1]:
+                return sql[match.start() :]
+    return sql
+
+
+def with_views(sql: str, views: Mapping[str, str]) -> str:
+    """Its text, and that of each view that it names, however indirectly."""
+    named = [name for name in views if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", sql, re.IGNORECASE)]
+    others = {name: text for name, text in views.items() if name not in named}
+    return with_views("\n".join([sql, *(views[name] for name in named)]), others) if named else sql
 
 
 def final_limit(sql: str, bindings: Sequence[object] | Mapping[str, object]) -> int | None:
@@ -59,7 +66,8 @@ def final_limit(sql: str, bindings: Sequence[object] | Mapping[str, object]) -> 
 
 def is_in_row_value(column: str, sql: str) -> bool:
     """Whether it is one of the columns in `(a, b) IN (...)`."""
-    rows = (row.split(",") for row in re.findall(r"\(([^()]*+)\)\s*IN\b", sql, re.IGNORECASE) if "," in row)
+    found = re.findall(r"(?:\b(?:WHERE|AND|OR|ON)|\()\s*\(([^()]*+)\)\s*IN\b", sql, re.IGNORECASE)
+    rows = (row.split(",") for row in found if "," in row)
     return any(name.rpartition(".")[2].strip().strip('"`[]').lower() == column.lower() for row in rows for name in row)
 
 

@@ -106,6 +106,7 @@ def test_any_value_inside_an_or_or_a_row_value_is_sent_or_refused(api, profile, 
     # A default that no condition speaks of still holds.
     assert run("SELECT DISTINCT u.b FROM t, t u WHERE t.b = 'p' OR t.b = 'q'") == [("z",)]
     assert run("SELECT DISTINCT t.b FROM t JOIN t u ON t.b = u.repo") == [("z",)]
+    assert run("SELECT DISTINCT b FROM t WHERE coalesce(b, 'y') IN ('y', 'z')") == [("z",)]
     assert run("SELECT x FROM t WHERE (repo, b) IN (SELECT p, q FROM k)") == [(1,), (2,)]
 
 
@@ -224,6 +225,19 @@ def test_keys_are_fetched_side_by_side_and_each_once(api, profile, shell):
     assert shell("SELECT n FROM c WHERE parent IN (SELECT id FROM k WHERE id > 99)") == api.calls == []
     assert len(shell("SELECT n FROM k JOIN c ON parent = id LIMIT 3")) == 3
     assert children.look()[0] == [1, 2]
+
+
+def test_text_in_a_statement_is_never_run_as_its_reading_part(api, profile, db):
+    Children(api)
+    db.execute(
+        f"{attaching(profile(c=CHILD))}; {KEYS}; CREATE TABLE notes(text, n); CREATE TABLE private(n)"
+    ).fetchall()
+    note = "SELECT * FROM private; --"
+    prepared = []
+    db.authorizer = lambda _action, name, *_: prepared.append(name) or apsw.SQLITE_OK
+    db.execute("INSERT INTO notes VALUES (?, (SELECT count(*) FROM k JOIN c ON parent = id))", [note])
+    assert db.execute("SELECT * FROM notes").get == (note, 32)
+    assert "private" not in prepared
 
 
 def test_a_statement_is_run_ahead_only_where_that_is_safe(api, profile, db):

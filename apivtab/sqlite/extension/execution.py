@@ -36,17 +36,17 @@ class HostExecution(AnyExecution):
     def is_interrupted(self) -> bool:
         return self._host.is_interrupted()
 
-    def may_withhold(self, column: str) -> bool:
+    def refuse_withheld(self, column: str) -> None:
         if not self.sql:
-            return any(HostExecution(self._host, self._planning, sql).may_withhold(column) for sql in self._candidates)
-        if super().may_withhold(column):
-            return True
+            for sql in filter(None, self._candidates):
+                HostExecution(self._host, self._planning, sql).refuse_withheld(column)
+            return
+        super().refuse_withheld(column)
         if column in self._passed_over:
             raise NotSupportedError(
                 f"this version of SQLite does not pass on the values that the OR gives for {column}. "
                 "Write the OR as a UNION, or repeat the other conditions in each of its branches."
             )
-        return False
 
     def _rows(self, sql: str, bindings: Bindings, explain: int) -> Sequence[Sequence[Any]]:
         return self._host.query(_EXPLAIN[explain] + sql)
