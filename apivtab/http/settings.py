@@ -5,10 +5,9 @@ import re
 from pathlib import Path
 from urllib.parse import unquote_plus
 
-import msgspec
-
 from apivtab.errors import OptionError
 from apivtab.http.messages import Pairs, Request
+from apivtab.profile.ceilings import NUMBER, Rate, read_concurrency, read_rate
 from apivtab.profile.options import Options, Source
 from apivtab.values.credential_names import (
     holds_credential,
@@ -22,20 +21,8 @@ from apivtab.values.urls import origin_of, pair_name, with_pairs
 HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 
 _DEFAULT_CONCURRENCY = 16
-_NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
-_RATE = rf"{_NUMBER}(?:\s*(?:/|per)\s*{_NUMBER}?\s*(s|sec|second|m|min|minute|h|hr|hour|d|day)s?)?"
-_SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmg])i?)?b?")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_SIZE = re.compile(rf"{NUMBER}\s*(?:([kmg])i?)?b?")
 _BYTES = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
-
-
-class Rate(msgspec.Struct, frozen=True):
-    count: float
-    seconds: float
-
-    @property
-    def interval(self) -> float:
-        return self.seconds / self.count
 
 
 class Settings:
@@ -89,33 +76,17 @@ def named_file(options: Options, name: str) -> Path | None:
     return file
 
 
-def _profile_and_operator(options: Options, name: str) -> tuple[str | None, str | None]:
-    """The profile's own value, and the one given over it."""
-    own = options.layers.get(Source.PROFILE, {}).get(name.lower())
-    return own or None, None if options.source(name) is Source.PROFILE else options.get(name)
-
-
 def _concurrency(options: Options) -> int:
-    def count(text: str) -> int:
-        if not re.fullmatch(r"0*[1-9][0-9]{0,5}", text.strip()):
-            raise OptionError(f"option MaxConcurrency must be a whole number, 1 or more, not {text!r}.")
-        return int(text)
-
-    own, given = _profile_and_operator(options, "MaxConcurrency")
-    if given:
-        return count(given)
-    return min(count(own), _DEFAULT_CONCURRENCY) if own else _DEFAULT_CONCURRENCY
+    text = options.get("MaxConcurrency")
+    most = read_concurrency(text) if text else _DEFAULT_CONCURRENCY
+    if options.source("MaxConcurrency") is Source.PROFILE:
+        most = min(most, _DEFAULT_CONCURRENCY)
+    return min((most, *options.ceilings.concurrencies))
 
 
 def _rate(options: Options) -> Rate | None:
-    text = options.get("RateLimit")
-    if text is None:
-        return None
-    match = re.fullmatch(_RATE, text.strip().lower())
-    rate = Rate(float(match[1]), float(match[2] or 1) * _SECONDS[(match[3] or "s")[0]]) if match else None
-    if rate is None or not 0 < rate.count < math.inf or not 0 < rate.seconds < math.inf:
-        raise OptionError(f"option RateLimit must look like 10/s, 100/min or 5000/h, not {text!r}.")
-    return rate
+    given = [read_rate(text)] if (text := options.get("RateLimit")) else []
+    return max((*given, *options.ceilings.rates), key=lambda rate: rate.interval, default=None)
 
 
 def _size(text: str) -> int:

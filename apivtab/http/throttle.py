@@ -10,7 +10,8 @@ import msgspec
 from apivtab.http.cancel import Cancel
 from apivtab.http.learned_rate import LearnedRate
 from apivtab.http.pushback import Pushback
-from apivtab.http.settings import Rate, Settings
+from apivtab.http.settings import Settings
+from apivtab.profile.ceilings import Rate
 
 _LONG_WAIT = 2
 # A spent quota may be that of one endpoint only. Sooner than wait longer than this on a guess, we ask.

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from apivtab.errors import OptionError, ProfileError
+from apivtab.profile.ceilings import Ceilings
 from apivtab.profile.columns import build_endpoint
 from apivtab.profile.description import Description, describe, table_name
 from apivtab.profile.endpoint import PAGING_NAMES, Endpoint
@@ -33,6 +34,7 @@ def load_profile(source: ProfileSource, given: GivenOptions = None, *, from_sql:
     in_headers: set[str] = set()
     in_origins: set[str] = set()
     spellings: dict[str, str] = {}
+    ceilings = Ceilings()
     for file in files.tables:
         name = table_name(file)
         try:
@@ -48,6 +50,7 @@ def load_profile(source: ProfileSource, given: GivenOptions = None, *, from_sql:
                 - (usage.declared - set(usage.options_read))
             )
             in_origins |= usage.authority_options()
+            ceilings = ceilings.with_those_of(usage)
             described[name] = description
         except ProfileError as fault:
             faults[name] = fault if fault.file else ProfileError(str(fault), file)
@@ -58,7 +61,14 @@ def load_profile(source: ProfileSource, given: GivenOptions = None, *, from_sql:
         Source.SQL if from_sql else Source.CALLER: read_options(given, expand=not from_sql),
     }
     secret_names = {*manifest.secrets, *in_headers}
-    options = Options(files.name, str(files.location), layers, secret_names=secret_names, public_names=manifest.public)
+    options = Options(
+        files.name,
+        str(files.location),
+        layers,
+        secret_names=secret_names,
+        public_names=manifest.public,
+        ceilings=ceilings,
+    )
     _refuse_stored_secrets(manifest, options)
     _check_reference_date(options)
     fixed = frozenset(in_origins | authority_names(options.get("uri") or ""))

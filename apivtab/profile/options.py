@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import IntEnum
 
 from apivtab.errors import OptionError
+from apivtab.profile.ceilings import Ceilings
 from apivtab.values.credential_names import sounds_secret
 from apivtab.values.secrets import Secrets
 from apivtab.values.urls import encoded_pair
@@ -57,10 +58,12 @@ class Options:
         *,
         secret_names: Iterable[str] = (),
         public_names: Iterable[str] = (),
+        ceilings: Ceilings | None = None,
     ) -> None:
         self.profile = profile
         self.location = location
         self.layers = layers
+        self.ceilings = ceilings or Ceilings()
         self.secrets = Secrets()
         self._secret_names = _ALWAYS_SECRET | {name.lower() for name in secret_names}
         self._public_names = _NEVER_SECRET | {name.lower() for name in public_names}

@@ -62,6 +62,24 @@ def test_a_profile_can_lower_the_concurrency_but_not_raise_it(api, connect, own,
     assert 1 < max(crowd.levels) <= most
 
 
+@pytest.mark.parametrize(("own", "given", "most"), [(3, 8, 3), (64, 2, 2)])
+def test_a_file_sets_a_ceiling_on_the_concurrency(api, connect, own, given, most):
+    api.route("/t", crowd := Crowd(24))
+    con = connect(t=table_file(**PAGED, MaxConcurrency=own), options={"MaxConcurrency": given})
+    assert ids(con) == list(range(1, 25))
+    assert 1 < max(crowd.levels) <= most
+
+
+@pytest.mark.parametrize(("own", "given"), [("20/s", "1000/s"), ("1000/s", "20/s"), ("20/s", None)])
+def test_the_slower_of_a_files_rate_and_the_options_holds(api, connect, own, given):
+    api.route("/t", Crowd(4))
+    con = connect(t=table_file(**PAGED, RateLimit=own), bad=table_file(RateLimit="fast"), options={"RateLimit": given})
+    start = time.monotonic()
+    assert ids(con) == [1, 2, 3, 4]
+    assert time.monotonic() - start >= 3 / 20
+    assert "RateLimit must look like" in str(con.faults["bad"])
+
+
 @pytest.mark.parametrize("status", [429, 503])
 def test_a_crowded_server_sees_few_refusals(api, table, status):
     api.route("/t", crowd := Crowd(120, room=4, status=status))
