@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from apivtab.documents.failures import one_line
 from apivtab.documents.layout import Layout
-from apivtab.documents.paths import Steps, parse_path, parse_row_paths
+from apivtab.documents.paths import Steps, parse_path, parse_row_paths, told_apart
 from apivtab.documents.shape import Page, Shape
 from apivtab.errors import ReplyError
 
@@ -85,7 +85,7 @@ class TreeReader(Reader):
         super().__init__(shape)
         xml = shape.format == "xml"
         self._declared = [parse_path(text) for text in shape.declared]
-        self._paths = [parse_path(field.path) for field in shape.fields]
+        self._paths = told_apart([parse_path(field.path) for field in shape.fields], self._declared)
         self._facts = {text: parse_path(text) for text in shape.facts}
         self._stated = Layout(shape) if any(map(parse_row_paths, shape.row_paths)) else None
         self._detected: Callable[[Steps], Layout] = lru_cache(maxsize=16)(lambda steps: Layout(shape, steps))

@@ -29,7 +29,8 @@ class JsonReader(TreeReader):
         self._converters = [from_json(field) for field in shape.fields]
         self._last_detected: Layout | None = None
         self._route: Callable[[Layout], ArrayRoute | None]
-        self._route = lru_cache(maxsize=16)(lambda layout: ArrayRoute.of(shape, layout))
+        has_twins = any(step.exact for path in self._paths for step in path.steps)
+        self._route = lru_cache(maxsize=16)(lambda layout: None if has_twins else ArrayRoute.of(shape, layout))
 
     def _read(self, body: bytes, charset: str | None) -> Page:
         encoding = encoding_of(body, charset)

@@ -9,6 +9,7 @@ from apivtab.documents.columns import json_text
 from apivtab.documents.layout import Layout
 from apivtab.documents.paths import EACH, Pick, Query, Step, Steps, Where
 from apivtab.documents.places import Place, Reached
+from apivtab.values.text import JsonText
 
 ABSENT: Any = msgspec.UNSET
 
@@ -47,7 +48,7 @@ class Values:
         step = steps[0]
         if step.kind in ("key", "self") and all(type(pick) is int for pick in step.picks):
             if step not in self._below:
-                nodes = self._members(step.name) if step.kind == "key" else self._nodes
+                nodes = self._members(step.name, step.exact) if step.kind == "key" else self._nodes
                 for index in step.picks:
                     nodes = [_element(node, index) for node in nodes]
                 self._below[step] = Values(nodes)
@@ -57,7 +58,7 @@ class Values:
             return [found or None for found in matches]
         return [found[0] if found else None for found in matches]
 
-    def _members(self, name: str) -> list[Any]:
+    def _members(self, name: str, exact: bool) -> list[Any]:
         if self._objects is None:
             nodes = [node if type(node) is dict else first_element(node) for node in self._nodes]
             self._objects = [node if type(node) is dict else {} for node in nodes]
@@ -65,7 +66,8 @@ class Values:
         try:
             return [node[name] for node in objects]
         except KeyError:
-            pass
+            if exact:
+                return [node.get(name) for node in objects]
         if self._keys is None:
             self._keys = {}
             for key in set().union(*objects):
@@ -80,9 +82,9 @@ def fact(node: Any) -> object:
     """A node as a paging strategy wants it."""
     if type(node) is msgspec.Raw:
         text = bytes(node).decode()
-        return float(text) if repr(float(text)) == text else text
+        return float(text) if repr(float(text)) == text else JsonText(text)
     if type(node) in (list, dict):
-        return json_text(node) if node else ""
+        return JsonText(json_text(node)) if node else ""
     return node
 
 

@@ -1,6 +1,7 @@
 """Paths as files write them (`/json/a[0]/b`, `../name()`, `$.a['b.c']`), parsed into steps."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NoReturn
@@ -34,6 +35,7 @@ class Step(Struct, frozen=True):
     kind: Literal["key", "star", "deep", "self", "name"]
     name: str = ""
     picks: tuple[Pick, ...] = ()
+    exact: bool = False  # Only this spelling of the name will do.
 
     @property
     def plain(self) -> bool:
@@ -188,3 +190,18 @@ def _unquote(quoted: str) -> str:
 
 def _refuse(text: str, why: str) -> NoReturn:
     raise ProfileError(f'the path "{text.strip()}" cannot be used: {why}')
+
+
+def told_apart(paths: list[Path], declared: list[Path]) -> list[Path]:
+    """With columns on both `id` and `ID`, a record that lacks one must not be given the other."""
+
+    def names(path: Path) -> str:
+        return "/".join(step.name for step in path.steps)
+
+    spellings = Counter(map(str.casefold, set(map(names, declared))))
+    return [
+        replace(path, steps=(*path.steps[:-1], replace(path.steps[-1], exact=True)))
+        if spellings[names(path).casefold()] > 1
+        else path
+        for path in paths
+    ]

@@ -18,7 +18,19 @@ from apivtab.script.placeholders import find_placeholders
 from apivtab.values import encoding
 from apivtab.values.credential_names import holds_credential, is_secret_header
 from apivtab.values.secrets import Secrets
-from apivtab.values.text import HOLE, Form, Origin, Piece, Text, literal, not_yet, plain, with_holes, without_margins
+from apivtab.values.text import (
+    HOLE,
+    Form,
+    JsonText,
+    Origin,
+    Piece,
+    Text,
+    literal,
+    not_yet,
+    plain,
+    with_holes,
+    without_margins,
+)
 from apivtab.values.urls import origin_of, parameter_name, query_pairs, with_pairs
 
 _ACCEPT = {"json": "application/json", "xml": "application/xml, text/xml"}
@@ -169,9 +181,9 @@ class Requests:
 
 
 def _paging_value(name: str, marker: object) -> Text:
-    return (
-        not_yet(name) if marker is None else (Piece(str(marker), Origin.DATA, name, bare=not isinstance(marker, str)),)
-    )
+    if marker is None:
+        return not_yet(name)
+    return (Piece(str(marker), Origin.DATA, name, bare=isinstance(marker, JsonText) or not isinstance(marker, str)),)
 
 
 def _pairs(parameters: Named) -> list[str]:

@@ -142,3 +142,7 @@ def refiller(text: Text) -> Callable[[str], Text]:
     return lambda part: tuple(
         [next(values) if run == HOLE else Piece(run) for run in re.split(f"({HOLE})", part) if run]
     )
+
+
+class JsonText(str):
+    """An array, object or long number from a reply, which goes back into a JSON body without quotes."""

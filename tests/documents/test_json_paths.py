@@ -4,6 +4,7 @@ import pytest
 
 import apivtab
 from apivtab.documents import key_step
+from support.profiles import rsd
 
 PETS = {"shop": {"name": "north"}, "pets": [{"id": 1, "tags": [{"n": "a"}, {"n": "b"}]}, {"id": 2, "tags": []}]}
 ORDERS = {
@@ -45,7 +46,7 @@ def test_an_array_at_the_root(select, rows):
         ("/json/pets/*/id", ["1", "2"]),
         ("/json/shop", ['{"name":"north"}'] * 2),
         ("name()", ["pets", "pets"]),
-        ("ID", ["1", "2"]),
+        ("TAGS/N", ["a", None]),
         ("id/deeper", [None, None]),
         ("tags/n" + AGGREGATE, ['"a"', None]),
         (".//n" + AGGREGATE, ['["a","b"]', None]),
@@ -58,6 +59,13 @@ def test_column_paths(select, path, values):
 def test_the_exact_spelling_wins_in_each_record(select):
     records = [{"id": 1, "ID": 9}, {"ID": 2}, {"Id": 3}, {"id": None, "ID": 9}, {}]
     assert select(records, "id|integer") == [(1,), (2,), (3,), (None,), (None,)]
+
+
+def test_two_columns_that_differ_only_in_case_never_lend_each_other_a_value(api, connect):
+    api.route("/t", [{"id": 1, "ID": 5}, {"id": 2}, {"ID": 6}])
+    con = connect(t=rsd("id:integer", '<attr name="other" xs:type="integer" other:xPath="ID"/>', URI="API/t"))
+    assert con.execute("SELECT * FROM t").fetchall() == [(1, 5), (2, None), (None, 6)]
+    assert con.execute("SELECT other FROM t").fetchall() == [(5,), (None,), (6,)]
 
 
 def test_any_key_can_be_a_step(select):

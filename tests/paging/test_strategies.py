@@ -80,6 +80,14 @@ def test_paging_names_in_a_json_body_are_typed(api, connect):
     assert [seen.json for seen in api.requests] == [{"after": after, "n": 100} for after in pages]
 
 
+@pytest.mark.parametrize("cursor", [[1577836800, 'a"b'], {"id": {"S": "7"}}, "[1]", 2**70])
+def test_a_cursor_goes_back_into_a_body_as_the_json_that_it_was(api, connect, cursor):
+    api.route("/t", lambda seen: {"data": [] if seen.json["after"] else [{"id": 1, "sort": cursor}]})
+    con = connect(t=table(method="POST", data='{"after": {cursor}}', pagetokenpath="/json/data[-1]/sort"))
+    assert ids(con) == [1]
+    assert [seen.json["after"] for seen in api.requests] == [None, cursor]
+
+
 def test_a_local_filter_reaches_the_last_page(api, connect):
     records = [{"id": n, "state": "open" if n > 6 else "closed"} for n in range(1, 10)]
     api.route("/t", lambda seen: page_of(seen, records, 3))
