@@ -161,6 +161,9 @@ def _estimate(table: Table, terms: list[Term], wanted: set[int]) -> tuple[float,
     # With as many rows as its cost, SQLite sees what it would cost to scan a local table for each, and avoids that.
     # It also sees the cost of sorting, which must not talk it out of the scans that override a default.
     rows = cost * share / (2**12 if read_views - table.required else 1)
+    if read_views and not views:
+        # `base = 'USD' OR x = 1 OR y = 1` must be split, or USD is looked for among the default's rows.
+        return cost / 8 ** min(len(terms), 2), max(int(rows), 1)
     # Two of these must cost no less than none. Else SQLite may split `repo IN (SELECT ...) AND (x=1 OR y=2)` into one
     # scan for each branch, and it does not hand those scans the repo.
     return cost / 2 if len(terms) > len(sent) or narrowing else cost, max(int(rows), 1)

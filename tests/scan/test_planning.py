@@ -184,7 +184,7 @@ def test_a_comparison_that_cannot_be_sent_is_refused(api, connect, test):
     assert rows(con, "SELECT * FROM t a JOIN t b USING (base) WHERE base IS NOT NULL") == [("EUR",)]
 
 
-@pytest.mark.parametrize("other", ["n = 2", "n > 1", "n LIKE '2'"])
+@pytest.mark.parametrize("other", ["n = 2", "n > 1", "n LIKE '2'", "n = 2 OR n > 5 OR n < 0"])
 def test_a_parameter_is_sent_from_one_side_of_an_or(api, connect, other):
     api.route("/t", lambda seen: [seen.query | {"n": n} for n in (1, 2)])
     con = connect(t=rsd("base", "n:integer", URI="API/t?base={base}"), options={"base": "EUR"})
