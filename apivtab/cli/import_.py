@@ -18,7 +18,13 @@ from apivtab.wizard.importers.curl.shell import MAX_COMMAND_CHARACTERS
 
 @click.group("import")
 def command() -> None:
-    """Write RSD files from an OpenAPI document or a curl command."""
+    """Write RSD files from an OpenAPI document or a curl command.
+
+    \b
+    Examples:
+      apivtab import openapi openapi.yaml -p shop
+      apivtab import curl 'curl https://example.com/api/orders' -p shop --name orders
+    """
 
 
 @command.command("curl")
