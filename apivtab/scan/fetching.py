@@ -15,10 +15,9 @@ from apivtab.scan.supply import Supply
 
 
 class Bookmark(Struct, frozen=True):
-    """Where the next page starts. `handed_out` is true of a cursor or link, false of an offset or page number."""
+    """Where the next page starts."""
 
     position: Position
-    handed_out: bool
 
 
 class Fetch:
@@ -37,7 +36,7 @@ class Fetch:
     @property
     def bookmark(self) -> Bookmark | None:
         following = self._following()
-        return following and Bookmark(following, not self._pager.counts)
+        return following and Bookmark(following)
 
     def pages(self, position: Position | None) -> Iterator[Read]:
         pager, supply = self._pager, self._supply

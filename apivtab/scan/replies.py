@@ -18,6 +18,7 @@ from apivtab.values.urls import origin_of
 
 _POLL_SECONDS = 0.05
 _OVERHEAD_BYTES = 2000
+_KEPT_UNASKED_BYTES = 1 << 20
 _Result = TypeVar("_Result")
 
 
@@ -64,7 +65,7 @@ class _Flight:
 
 
 class Replies:
-    """`single_pass` says that the statement reads each page only once; it is asked when memory runs out."""
+    """`single_pass` says that the statement reads each page only once; it is asked once there is much to keep."""
 
     def __init__(self, interrupted: Callable[[], bool], single_pass: Callable[[], bool]) -> None:
         self.cancel = Cancel()
@@ -72,6 +73,7 @@ class Replies:
         self.workers = Workers()
         self._interrupted = interrupted
         self._single_pass = single_pass
+        self._delivered = 0
         self._known: dict[bytes, _Flight | Reply | Spot | None] = {}  # None: read, and not kept.
 
     def start(self, order: Order) -> None:
@@ -170,13 +172,15 @@ class Replies:
             flight.done.open()
 
     def _keep(self, key: bytes, reply: Reply, reusable: bool) -> None:
-        if self.spill.has_room(len(reply.body) + _OVERHEAD_BYTES):
+        size = len(reply.body) + _OVERHEAD_BYTES
+        self._delivered += size
+        if not reusable and self._delivered > _KEPT_UNASKED_BYTES and self._single_pass():
+            self._known[key] = None
+        elif self.spill.has_room(size):
             self._known[key] = reply
-        elif reusable or not self._single_pass():
+        else:
             parts = (reply.status, reply.url, dict(reply.headers), reply.body, reply.seconds)
             (self._known[key],) = self.spill.write_all([msgspec.msgpack.encode(parts)])
-        else:
-            self._known[key] = None
 
     def _restored(self, kept: Reply | Spot) -> Reply:
         return kept if isinstance(kept, Reply) else Reply(*msgspec.msgpack.decode(self.spill.read(kept)))

@@ -101,9 +101,9 @@ class AnyExecution(Engine, ABC):
             steps = " | ".join(self.query_plan())
         except (Error, apsw.Error):
             return False
-        return len(re.findall(r"\b(?:SCAN|SEARCH) ", steps)) == 1 and not re.search(
-            "CORRELATED|MULTI-INDEX|RECURSIVE", steps
-        )
+        # The plan does not show an IN, two values of which may make the same request.
+        loops = re.search("CORRELATED|MULTI-INDEX|RECURSIVE", steps) or re.search(r"(?i)\bIN\b", self.sql)
+        return len(re.findall(r"\b(?:SCAN|SEARCH) ", steps)) == 1 and not loops
 
     @cached_property
     def _harmless_sql(self) -> str | None:

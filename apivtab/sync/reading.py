@@ -14,7 +14,6 @@ from apivtab.errors import ApiError, AuthError, PagingError
 from apivtab.scan import Bookmark, Cursor, Engine, PageEvent, Plan, Statement, Table, choose_plan
 from apivtab.scan.binding import Argument
 from apivtab.scan.plan import Term
-from apivtab.scan.spill import MEMORY_BYTES
 from apivtab.script.items import Row
 from apivtab.sqlite.catalog import catalog_of
 from apivtab.sqlite.connection import Connection
@@ -101,9 +100,6 @@ class Pass:
         plan = choose_plan(table, (), columns).plan
         self._places = [columns.index(index) for index in plan.columns]
         with contextlib.closing(Statement(_SinglePass())) as statement:
-            if len(table.endpoint.usage.calls) == 1:
-                # No reply is wanted twice, so none need be kept: this claims all the room for them.
-                statement.replies.spill.has_room(MEMORY_BYTES)
             for rows in _Watched(statement, table, self).filter(plan, ()):
                 self._stage.add(rows, self._places)
 
