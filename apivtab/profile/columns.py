@@ -59,7 +59,9 @@ class _Builder:
         declarations = [*description.attrs.values(), *description.inputs.values()]
         self.target_names = {target.name.lower() for declared in declarations for target in declared.targets}
         sent_names = {name for declared in declarations for name in declared.sent_names}
-        self.known = frozenset({*usage.declared, *sent_names, *options, *PAGING_NAMES, "refdate"})
+        self.known = frozenset(
+            {*usage.declared, *sent_names, *options, *options.named_secrets, *PAGING_NAMES, "refdate"}
+        )
         self.placeholders = usage.placeholders("uri", "paramvalue", "header:value", "user", "password")
         self.placeholders |= usage.placeholders("data", known=self.known)
         for setting, option, known in (("uri", "uri", None), ("data", "body", self.known)):

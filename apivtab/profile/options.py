@@ -65,7 +65,8 @@ class Options:
         self.layers = layers
         self.ceilings = ceilings or Ceilings()
         self.secrets = Secrets()
-        self._secret_names = _ALWAYS_SECRET | {name.lower() for name in secret_names}
+        self.named_secrets = frozenset(name.lower() for name in secret_names)
+        self._secret_names = _ALWAYS_SECRET | self.named_secrets
         self._public_names = _NEVER_SECRET | {name.lower() for name in public_names}
         self._values = {name: (value, source) for source in sorted(layers) for name, value in layers[source].items()}
         for layer in layers.values():

@@ -140,3 +140,11 @@ def test_a_file_can_opt_out(sent):
 def test_placeholders_outlive_urlencode(sent):
     request = sent("name = 'a&b'", NAME, before=sets(q="n={name}&z"), URI="API/t?q=[q | urlencode]")
     assert request.query == {"q": "n=a&b&z"}
+
+
+def test_a_listed_secret_that_is_missing_is_named_and_its_braces_are_not_sent(api, connect):
+    table = rsd("id", URI="API/t", method="POST", data='{"login": "key {pin}"}')
+    con = connect(t=table, **{"profile.toml": 'secrets = ["pin"]'})
+    with pytest.raises(apivtab.MissingInput, match="Set the option pin"):
+        rows(con, "SELECT * FROM t")
+    assert api.calls == []
