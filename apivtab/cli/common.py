@@ -10,7 +10,10 @@ import click
 
 import apivtab
 from apivtab import Connection, Cursor
+from apivtab.cli import terminal
 from apivtab.cli.progress import Progress, log_request
+from apivtab.profile import Profile
+from apivtab.profile.misspellings import misspelt_options
 from apivtab.sqlite.statements import first_word
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -132,10 +135,17 @@ def connected(
             if address and each.profile == _DEMO_PROFILE:
                 each.options["baseurl"] = address
             connection.attach(each.profile, name=each.name, options=each.options)
+        for source in connection.profiles.values():
+            warn_of_misspelt_options(source.profile)
         connection.listeners.append(log_request if verbose else Progress())
         yield connection
         if database and connection.sqlite.in_transaction:
             raise click.ClickException("A transaction was left open, so its changes are undone. End it with COMMIT.")
+
+
+def warn_of_misspelt_options(profile: Profile) -> None:
+    for warning in misspelt_options(profile):
+        terminal.note(f"Warning: {warning}")
 
 
 @contextlib.contextmanager

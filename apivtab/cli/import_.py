@@ -126,7 +126,7 @@ def _show_next_steps(found: openapi.Import, folder: str, saved: wizard.Saved) ->
         terminal.say(f"{saved.path} holds {', '.join(saved.stored)}.")
     prefix = environment_prefix(root_of(folder).name)
     for name in {name.lower(): name for name in (*saved.withheld, *found.needs, *found.secrets)}.values():
-        terminal.say(f"{name} is never saved. Set {prefix}{name.upper()}, or give -o {name}=... each time.")
+        terminal.say(f"{name} is never saved. {new.how_to_give(name, prefix + name.upper(), folder)}")
     for hint in found.hints:
         terminal.say(terminal.one_line(hint))
     drafts = (

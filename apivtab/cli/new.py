@@ -1,5 +1,6 @@
 """`apivtab new`"""
 
+import contextlib
 import os
 import re
 import shlex
@@ -11,6 +12,8 @@ from apivtab import wizard
 from apivtab.cli import common, terminal
 from apivtab.cli.output import choose_format
 from apivtab.cli.progress import counted
+from apivtab.errors import Error
+from apivtab.scan import Source
 from apivtab.wizard.neighbours import neighbours_in
 
 _PREVIEW_ROWS = 5
@@ -125,7 +128,7 @@ def show_saved(draft: wizard.Draft, folder: str, saved: wizard.Saved) -> None:
     if saved.stored:
         terminal.say(f"{saved.path.with_name('profile.toml')} holds {', '.join(saved.stored)}.")
     for name, variable in saved.withheld.items():
-        terminal.say(f"{name} was not saved. Set {variable}, or give -o {name}=... each time.")
+        terminal.say(f"{name} was not saved. {how_to_give(name, variable, folder)}")
     sql = wizard.query_to_try(draft)
     quoted = shlex.quote(sql) if re.search(r'["$`\\!]', sql) else f'"{sql}"'
     terminal.say(f"Try: apivtab query -p {profile_argument(folder)} {quoted}")
@@ -135,6 +138,15 @@ def show_saved(draft: wizard.Draft, folder: str, saved: wizard.Saved) -> None:
         )
     for note in draft.notes:
         terminal.note(f"Warning: {terminal.one_line(note)}")
+
+
+def how_to_give(name: str, variable: str, folder: str) -> str:
+    """The ways to supply an option that is kept out of the profile. `login` stores only some of them."""
+    with contextlib.suppress(Error), contextlib.closing(Source(folder)) as source:
+        scheme = source.client.auth.scheme
+        if name.lower() in map(str.lower, (*scheme.needs, *scheme.optional, *source.profile.secret_options)):
+            return f"Store it with `apivtab login -p {profile_argument(folder)}`, or set {variable}."
+    return f"Set {variable}, or give -o {name}=... each time."
 
 
 def _shortened(value: object) -> object:

@@ -25,6 +25,8 @@ else:
     Shell = apsw.shell.Shell
 
 _INTRO = "apivtab shell. End SQL with ; or enter .tables or .help\n"
+# No statement starts with one of these, and without its dot it would only bring the prompt for more SQL.
+_BARE_COMMANDS = ("exit", "quit", "help")
 # apsw's own versions of these hold a whole result in memory, or are much slower.
 _STREAMED_MODES = {"output_box": "table", "output_json": "json", "output_jsonl": "jsonl"}
 
@@ -64,6 +66,8 @@ class Prompt(Shell):  # type: ignore[misc]
     def get_line(self, prompt: str = "") -> str | None:
         terminal.show_status("")
         line: str | None = super().get_line(prompt)
+        if line and prompt == self.prompt and (word := line.strip("; \t").lower()) in _BARE_COMMANDS:
+            return f".{word}"
         # A script's last statement needs no semicolon.
         finish = line is None and prompt == self.moreprompt and not self.interactive and not self._input_ended
         self._input_ended = line is None

@@ -13,9 +13,14 @@ _OPENS_WITH_COMMENT = re.compile(r"--[^=\n]*(\s[^\n]*)?\n")
 
 
 class _Query(click.Command):
+    allow_extra_args = True
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """SQL that opens with a `-- comment` is not an option."""
-        return super().parse_args(ctx, [f" {arg}" if _OPENS_WITH_COMMENT.match(arg) else arg for arg in args])
+        extra = super().parse_args(ctx, [f" {arg}" if _OPENS_WITH_COMMENT.match(arg) else arg for arg in args])
+        if extra and not ctx.resilient_parsing:
+            ctx.fail("The SQL is one argument, so put it in quotes. A profile goes after -p, and each option after -o.")
+        return extra
 
 
 @click.command("query", cls=_Query)

@@ -4,6 +4,7 @@ import click
 
 from apivtab.cli import common, describe, terminal
 from apivtab.profile import bundled_names
+from apivtab.script.suggestions import suggestion
 
 
 @click.command("tables")
@@ -27,11 +28,14 @@ def command(names: tuple[str, ...], profiles: tuple[str, ...], options: tuple[st
         terminal.note("These profiles are bundled. `apivtab tables -p PROFILE` lists the tables of one.")
         return
     if not (profiles or demo):
-        raise click.UsageError("Name a profile with -p.")
+        raise click.UsageError(f"Name a profile with -p, as in `apivtab tables -p {names[0] if names else 'PROFILE'}`.")
     with common.connected(profiles, options, demo=demo) as connection:
         known = {name.lower(): name for name in [*connection.tables, *connection.faults]}
         if unknown := [name for name in names if name.lower() not in known]:
-            raise click.ClickException(f"There is no table {unknown[0]}. The tables are {', '.join(known.values())}.")
+            hint = suggestion(unknown[0], known.values())
+            raise click.ClickException(
+                f"there is no table {unknown[0]}.{hint} The API tables are: {', '.join(known.values())}."
+            )
         wanted = [known[name.lower()] for name in names or known]
         working = [describe.table(name, connection.tables[name]) for name in wanted if name in connection.tables]
         faults = [f"{name} cannot be used: {connection.faults[name]}" for name in wanted if name in connection.faults]

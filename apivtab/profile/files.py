@@ -107,9 +107,11 @@ def _find(given: str, path: Path) -> ProfileFiles:
             f"the folder {given} holds no .rsd file. `apivtab new URL -p {given} --name TABLE` writes one."
         )
     if not path.exists():
+        nearby = {os.path.join(os.path.dirname(given), file.parent.name) for file in path.parent.glob("*/*.rsd")}
         raise ProfileError(
-            f"there is no profile {given!r}.{suggestion(given, bundled_names())} "
-            f"Give a folder, an .rsd or .apip file, or one of: {', '.join(bundled_names())}."
+            f"there is no profile {given!r}.{suggestion(given, [*nearby, *bundled_names()])} "
+            f"Give a folder, an .rsd or .apip file, or one of: {', '.join(bundled_names())}. "
+            "`apivtab new` starts a profile."
         )
     if path.suffix.lower() in (".apip", ".zip"):
         return _Archive(path)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str], likeness: float = 0.7) -> str:
     """` Did you mean "x"?`, or nothing."""
     from difflib import get_close_matches
 
-    close = get_close_matches(name.lower()[:100], sorted(known), n=1, cutoff=0.7)
-    return f' Did you mean "{close[0]}"?' if close else ""
+    spellings = {each.lower(): each for each in sorted(known)}
+    close = get_close_matches(name.lower()[:100], spellings, n=1, cutoff=likeness)
+    return f' Did you mean "{spellings[close[0]]}"?' if close else ""

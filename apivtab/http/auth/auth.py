@@ -26,6 +26,13 @@ _MODULES = {
     "Route": "route",
 }
 _NAMES_A_HOST = re.compile(r"host|domain|server|instance|endpoint")
+_SCHEME_OF_OPTION = {
+    "Token": "Bearer",
+    "ApiKey": "ApiKey",
+    "Password": "Basic",
+    "OAuthClientId": "OAuth",
+    "AwsAccessKey": "AwsSigV4",
+}
 
 
 class Auth:
@@ -81,6 +88,9 @@ class Auth:
             return f"AuthScheme={scheme} was tried. Check {self.scheme.to_check}{rights}."
         if own:
             return f"No AuthScheme is set; the profile's own secrets were sent. Check those options{rights}."
+        for name, meant in _SCHEME_OF_OPTION.items():
+            if self._options.get(name):
+                return f"No AuthScheme is set, so {name} was not sent. Set one, such as AuthScheme={meant}."
         asked = re.match(r"(basic|digest|bearer)\b", reply.headers.get("www-authenticate", ""), re.IGNORECASE)
         hint = f" (the server asks for {asked[1].title()})" if asked else ""
         return f"No AuthScheme is set. If the API needs credentials, set AuthScheme{hint} and its options."

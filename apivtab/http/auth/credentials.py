@@ -1,6 +1,7 @@
 """A profile's secrets: from its options, or else from what `apivtab login` stored for it."""
 
 import logging
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
@@ -48,8 +49,11 @@ class Credentials:
     def require(self, name: str) -> str:
         value = self.get(name)
         if value is None:
+            # A profile whose first table is still being made cannot be logged in to.
+            is_saved = os.path.exists(self.options.location)
+            mend = "Store it with `apivtab login`" if is_saved else f"Give -o {name}=..."
             raise OptionError(
-                f"AuthScheme={self._scheme} needs the option {name}. Store it with `apivtab login`, "
+                f"AuthScheme={self._scheme} needs the option {name}. {mend}, "
                 f"or set {environment_prefix(self.options.profile)}{name.upper()}."
             )
         return value
