@@ -140,7 +140,7 @@ def test_a_sample_file_is_copied_into_the_profile(new, tmp_path):
         ({"errors": [{"message": "bad field"}], "data": None}, "bad field"),
         ("", "empty"),
         ([{f"k{n}": 1} for n in range(2000)], "the limit is 1,800"),
-        ("[" * 5000 + "]" * 5000, "nested too deeply"),
+        ("[" * 100_000 + "]" * 100_000, "nested too deeply"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
 )
