@@ -102,7 +102,7 @@ class Sender:
             cancel.sleep(wait)
         return reply
 
-    def gave_up(self, pushback: Pushback | None = None) -> str:
+    def gave_up(self, pushback: Pushback | None = None, *, answered: bool = True) -> str:
         """Why a passing failure was not waited out, and what to do."""
         if pushback and pushback.wait and pushback.wait > self._settings.max_wait:
             return (
@@ -111,7 +111,8 @@ class Sender:
             )
         tries = self._settings.max_retries + 1
         advice = "set RateLimit" if pushback and pushback.throttled else "raise MaxRetries"
-        return f"Gave up after {tries} {'try' if tries == 1 else 'tries'}. Try again later, or {advice}."
+        mend = f"Try again later, or {advice}" if answered else "Check the address, and that the server is up"
+        return f"Gave up after {tries} {'try' if tries == 1 else 'tries'}. {mend}."
 
     def _try(self, request: Request, signer: Signer | None, cancel: Cancel) -> tuple[Request, Reply]:
         sent = signer.sign(request, cancel) if signer else request
@@ -121,7 +122,8 @@ class Sender:
 
     def _check_retries(self, retries: int, error: ApiError) -> None:
         if retries >= self._settings.max_retries:
-            raise type(error)(f"{error} {self.gave_up()}", error.status)
+            answered = isinstance(error, ReplyError) or error.status is not None
+            raise type(error)(f"{error} {self.gave_up(answered=answered)}", error.status)
 
     def _wait(self, retries: int, asked: float | None = None, *, patient: bool = False) -> float:
         if asked is not None:

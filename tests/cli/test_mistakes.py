@@ -1,6 +1,7 @@
 """A newcomer's slips, and what each is told."""
 
 import re
+import socket
 
 import pytest
 
@@ -84,3 +85,11 @@ def test_each_step_to_a_first_table_with_a_token_names_the_next(guarded):
     assert "CustomHeaders was not saved. Set APIVTAB_PETS_CUSTOMHEADERS" in ran.out
     assert run("login", "-p", "pets", stdin="dummy-token\n").code == 0
     assert run("query", "-p", "pets", "--format", "json", "SELECT id FROM pets").json == [{"id": 1}]
+
+
+def test_a_server_that_is_down():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        ran = run("query", "-p", "generic", "-o", f"URI={address}", "-o", "MaxRetries=0", "SELECT * FROM response")
+    assert ran.code == 1 and address in ran.err and "Check the address, and that the server is up." in ran.err
