@@ -29,7 +29,7 @@ _WIRE_FORMATS = {"": "%Y-%m-%dT%H:%M:%SZ", "yyyy-MM-dd": "%Y-%m-%d", "dd/MM/yyyy
 
 
 class World:
-    """`t` and `u` have optional filters; `c` needs a `repo`; `k` is a local table, made by the `setup` statements.
+    """`t` and `u` have optional filters; `c` takes a `repo`; `k` is a local table, made by the `setup` statements.
 
     `files` is the profile, with `API/` for the server. `delay` slows replies enough to turn all read-ahead on.
     """
@@ -49,7 +49,9 @@ class World:
             settings = {} if keyed else {"onrepeat": "continue"}
             strategy = pick.choice(list(STRATEGIES))
             if table == "c":
-                columns.append('<input name="repo" required="true"/>')
+                # Every query gives a repo, so a default must never show.
+                unless_given = 'default="b"' if seed % 2 else 'required="true"'
+                columns.append(f'<input name="repo" {unless_given}/>')
                 self.files[table] = paged_rsd(strategy, *columns, path="c", query="repo={repo}", **settings)
             else:
                 self._plain.execute(f"CREATE TABLE {table}({_PLAIN})")
