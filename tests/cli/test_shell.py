@@ -76,3 +76,10 @@ def test_tab_completes_the_names_of_api_tables_and_columns():
     sql = "SELECT count(*) FROM fx.h\t AS h WHERE h.start_\t = '2020-01-02' AND end_\t = '2020-01-03';"
     ran = run_in_terminal("shell", "--demo", "-p", "fx=exchangerates", typed=f"{sql}\n.quit\n")
     assert "   64\n(1 row)" in ran.out
+
+
+def test_a_csv_file_can_be_joined(serve, tmp_path):
+    (tmp_path / "notes.csv").write_text("id,note\n-1,first\n2,second\n")
+    script = f".autoimport {tmp_path / 'notes.csv'} notes\nSELECT note FROM t JOIN notes USING (id);"
+    ran = shell("-p", serve(PAGE), script=script)
+    assert (ran.code, ran.out.splitlines()[-1]) == (0, "first")
