@@ -17,12 +17,15 @@ class Planning:
     def __init__(self) -> None:
         # While `passed_over` listens, by plan number: the values that SQLite showed, and those that the plan sends.
         self._heard: list[tuple[list[_Value], list[_Value]]] | None = None
+        # The latest table and columns to be planned, and the terms that a join had yet to give a value.
+        self._awaited: tuple[Table | None, int, list[Constraint]] = (None, 0, [])
 
     def plan(self, table: Table, shown: list[Any], order: list[Any], distinct: int, bits: int) -> tuple[object, ...]:
         constraints = [
             Constraint(column, OPERATORS.get(op, "a function"), bool(usable), collation, bool(is_in), value is not None)
             for column, op, usable, collation, is_in, value in shown
         ]
+        constraints += self._awaited_around(table, bits, constraints)
         used = columns_used({bit for bit in range(64) if bits >> bit & 1}, table.endpoint)
         # GROUP BY and DISTINCT come as an order too, but gain nothing from the server's.
         choice = choose_plan(table, constraints, used, [(-1 if distinct else at, bool(down)) for at, down in order])
@@ -35,6 +38,17 @@ class Planning:
         arguments = [(*argument, term.is_list) for argument, term in terms]
         return arguments, number, plan.to_text(), float(choice.cost), choice.rows, plan.order is not None
 
+    def _awaited_around(self, table: Table, bits: int, shown: list[Constraint]) -> list[Constraint]:
+        """Older versions price the branches of an OR just after the table, and without the terms around the OR.
+
+        In `k JOIN t ON t.repo = k.repo AND (x = 1 OR y = 2)` they would then read `t` first, under its default repo.
+        These terms only raise the price of a plan that lacks them.
+        """
+        earlier = self._awaited[2] if shown and self._awaited[:2] == (table, bits) else []
+        around = [each for each in earlier if all(each.column != other.column for other in shown)]
+        self._awaited = (table, bits, around + [each for each in shown if not each.usable])
+        return around
+
     def passed_over(self, query_plan: Callable[[], list[str]]) -> set[str]:
         """The columns with a value that SQLite shows while it plans a statement, but to none of the plans it takes.
 
@@ -42,6 +56,7 @@ class Planning:
         `repo = 'a' AND (state = 'open' AND x = 1 OR state = 'closed' AND x = 2)`.
         """
         heard = self._heard = []
+        self._awaited = (None, 0, [])
         try:
             steps = " ".join(query_plan())
         finally:
