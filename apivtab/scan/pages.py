@@ -66,8 +66,8 @@ class Pages:
         self._pager = pager
         self._rules = pager.rules
         self._redact = redact
-        paths = ";".join(shape.row_paths).strip("; ")
-        is_one_path = not (shape.flatten or shape.sub_path or re.search(r"[;?]|\[-?\d*:", paths))
+        self._row_path = ";".join(shape.row_paths).strip("; ")
+        is_one_path = not (shape.flatten or shape.sub_path or re.search(r"[;?]|\[-?\d*:", self._row_path))
         self._may_be_wrapped = is_one_path and pager.size != 1
 
     def asks_for_retry(self, reply: Reply) -> bool:
@@ -113,7 +113,7 @@ class Pages:
 
     def is_lone_record(self, reply: Reply) -> bool:
         """Whether the row path leads to one object, and not to a list that could have more pages."""
-        path = ";".join(self._shape.row_paths).strip("; ")
+        path = self._row_path
         if self._shape.format != "json" or not path or re.search(r"[;*\[]", path):
             return False
         path = path.rstrip("/.")

@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl
 
 from apivtab.errors import OptionError, ProfileError
 from apivtab.http import Request
+from apivtab.http.settings import HEADER_NAME
 from apivtab.paging import Pager, Position, read_pager
 from apivtab.paging.strategies import resolve_link
 from apivtab.profile import Endpoint
@@ -46,7 +47,6 @@ _ENCODERS = {
     "form": encoding.encode_form,
     "text": encoding.encode_plain,
 }
-_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Trail:
@@ -100,7 +100,7 @@ class Requests:
         paging: dict[str, Text] = {"limit": _paging_value("limit", pager.size)} if pager.size is not None else {}
         if strategy and strategy.placeholder:
             paging[strategy.placeholder] = _paging_value(strategy.placeholder, position.marker)
-        if not _TOKEN.fullmatch(template.method):
+        if not HEADER_NAME.fullmatch(template.method):
             raise ProfileError(f"{template.method[:40]!r} is not an HTTP method.")
 
         headers, secret_headers = self._headers([(n, template.filled(value, paging)) for n, value in template.headers])
@@ -152,7 +152,7 @@ class Requests:
         headers: dict[str, tuple[str, str]] = {}
         secret = set()
         for name, text in given:
-            if not _TOKEN.fullmatch(name):
+            if not HEADER_NAME.fullmatch(name):
                 raise ProfileError(f"{name!r} is not a header's name.")
             if (value := encoding.encode_header(name, text)) is None:
                 continue

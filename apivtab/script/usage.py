@@ -45,7 +45,6 @@ class Usage(Flows):
         if any(call.op in TOKEN_OPS for call in self._calls):
             self.options_read += [name for name in TOKEN_OPTIONS if name not in self.options_read]
             self.mapped |= TOKEN_FIELDS.keys()
-        self.reads_auth = any(name.item == AUTH for name in self._reads)
         self.inputs_read = self._inputs_read()
 
         is_read_from_reply = NEXT in self.mapped or NEXT in declared_paths(script)
